@@ -1,0 +1,12 @@
+# Tests measure no speed, and optimizing them would double the build.
+add_compile_options(-O0)
+
+# Makes a Catch2 program of the current folder's sources. The other arguments are what it links.
+function(muster_test name)
+  file(GLOB sources CONFIGURE_DEPENDS *.cc)
+  add_executable(${name} ${sources})
+  target_link_libraries(${name} PRIVATE Catch2::Catch2WithMain ${ARGN})
+  add_test(NAME ${name} COMMAND ${name})
+endfunction()
+
+muster_subdirectories()

@@ -1,0 +1,2 @@
+muster_library(muster_framework absl::check absl::flat_hash_map absl::flat_hash_set absl::inlined_vector
+               absl::strings absl::time)

@@ -1,0 +1,33 @@
+// Pods that start together. A pod without a gang's name is a gang of one.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "framework/pod.h"
+
+namespace muster {
+
+// Never reused, so one kept after its gang has gone finds nothing.
+using GangId = uint64_t;
+
+struct Gang {
+  GangId id = 0;
+  Name ns;
+  Name name;                  // Empty for a lone pod.
+  std::vector<Pod*> members;  // In no order, and in any phase.
+};
+
+// How far a gang is from its minimum.
+struct Census {
+  int minimum = 0;            // 0 if no member states one.
+  int placed = 0;             // Planned or bound, and neither ended nor terminating.
+  int succeeded = 0;          // Only those of the present run.
+  std::vector<Pod*> waiting;  // Oldest first.
+
+  int missing() const { return std::max(0, minimum - placed - succeeded); }
+};
+
+Census take_census(const Gang& gang);
+
+}  // namespace muster

@@ -1,0 +1,41 @@
+// A node: what the API server says of it, and what the Cluster has put on it.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "framework/labels.h"
+#include "framework/resources.h"
+#include "framework/taint.h"
+
+namespace muster {
+
+struct Pod;
+
+// A node's place in dense tables. It is reused once the node and its pods are gone.
+using NodeId = uint32_t;
+
+struct NodeInfo {
+  Name name;
+  Labels labels;
+  std::vector<Taint> taints;
+  bool unschedulable = false;
+  Resources allocatable;
+
+  bool operator==(const NodeInfo&) const = default;
+};
+
+struct Node : NodeInfo {
+  NodeId id = 0;
+  // False for a node known only because pods name it: watches of pods and nodes keep no common order.
+  bool exists = false;
+  Name shard;
+  std::vector<Pod*> pods;  // In no order.
+  Usage requested;
+  Usage scoring_requested;
+
+  // Below 0 if the node has shrunk, or another scheduler has overfilled it.
+  Int128 free(const Name& resource) const { return allocatable[resource] - requested[resource]; }
+};
+
+}  // namespace muster

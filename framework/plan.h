@@ -1,0 +1,52 @@
+// What a cycle decided, for the binder to carry out, and what the binder answers. Values only: a
+// Plan points into no Cluster.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "framework/pod.h"
+
+namespace muster {
+
+struct Placement {
+  PodRef pod;
+  Name node;
+  Reservation reservation;
+};
+
+// Placements that stand or fall together: the members that start a gang, or one elastic member.
+struct Start {
+  Name gang;  // Empty for a lone pod.
+  std::vector<Placement> placements;
+  bool repair = false;  // The gang is half-bound, so these go before any other.
+};
+
+// A pod's status should say why it waits.
+struct Report {
+  PodRef pod;
+  PodRevision revision;  // The pod as the cycle saw it.
+  Wait wait;
+};
+
+struct Plan {
+  std::vector<Start> starts;
+  std::vector<Report> reports;
+};
+
+// Every Placement gets exactly one Outcome, unless the process is stopping.
+struct Outcome {
+  enum class Kind {
+    kBound,      // The pod is on the node. It stays planned until the watch shows it.
+    kOvertaken,  // The pod is gone, going or bound elsewhere. The watch will show which.
+    kRefused,    // The pod is surely not bound: it gives its room back, and its gang backs off.
+    kWithdrawn,  // Never sent, because another placement of its Start failed. Treated as refused.
+  };
+
+  PodRef pod;
+  Kind kind = Kind::kBound;
+  std::string message;  // For kRefused and kWithdrawn: why, in words for the pod's status.
+};
+
+}  // namespace muster

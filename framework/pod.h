@@ -1,0 +1,107 @@
+// A pod: what the API server says of it, and where the Cluster has put it.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include <absl/time/time.h>
+
+#include "framework/labels.h"
+#include "framework/shape.h"
+
+namespace muster {
+
+struct Gang;
+struct Node;
+struct Queue;
+
+inline const Name kGangLabel{"muster.scheduler/gang"};
+inline const Name kQueueLabel{"muster.scheduler/queue"};
+inline const Name kShardLabel{"muster.scheduler/shard"};
+inline constexpr std::string_view kMinMembersAnnotation = "muster.scheduler/min-members";
+
+// Why a pod waits: the reason and message of its PodScheduled condition.
+struct Wait {
+  // Autoscalers add nodes for kUnschedulable, so it is given only when more nodes would help.
+  enum class Reason { kUnschedulable, kWaitingForMembers, kWaitingForQueue, kInvalidRequest };
+
+  Reason reason = Reason::kUnschedulable;
+  std::string message;
+
+  bool operator==(const Wait&) const = default;
+};
+
+// The API's spelling, such as `Unschedulable`.
+std::string_view reason_name(Wait::Reason reason);
+std::optional<Wait::Reason> parse_reason(std::string_view text);
+
+struct PodRef {
+  Name ns;
+  std::string name;
+  std::string uid;  // The identity. A pod recreated under the same name is another pod.
+
+  bool operator==(const PodRef&) const = default;
+};
+
+// The part of a pod that changes with every write and has no bearing on where it goes.
+struct PodRevision {
+  std::string resource_version;
+  std::optional<Wait> condition;  // PodScheduled=False, if its reason is one of muster's.
+
+  bool operator==(const PodRevision&) const = default;
+};
+
+struct PodInfo {
+  enum class Phase { kLive, kSucceeded, kFailed };
+
+  PodRef ref;
+  PodRevision revision;
+  Name scheduler;
+  Labels labels;
+  std::shared_ptr<const Shape> shape;  // Never null.
+  Name bound_node;                     // `spec.nodeName`.
+  Phase phase = Phase::kLive;
+  bool terminating = false;
+  bool gated = false;
+  int32_t priority = 0;
+  absl::Time created;
+  Name controller;  // The UID of the controlling owner, if any.
+
+  // What the pod says of its gang, queue and shard. Empty or 0 where it is silent.
+  Name gang_name;
+  int32_t min_members = 0;
+  Name queue_name;
+  Name shard_name;
+  bool preemptible = true;
+
+  // Why muster cannot schedule this pod as written: a malformed key, or a rule that it cannot check.
+  std::string invalid;
+
+  bool operator==(const PodInfo&) const = default;
+};
+
+// What Reserve plugins chose for a pod beside its node.
+struct Reservation {
+  std::map<std::string, std::string> annotations;  // Written together with the binding.
+
+  bool operator==(const Reservation&) const = default;
+};
+
+struct Pod : PodInfo {
+  // Where the pod holds resources: from the moment it is planned until it is gone or has ended.
+  Node* node = nullptr;
+  Gang* gang = nullptr;    // Null for another scheduler's pod.
+  Queue* queue = nullptr;  // Null if the pod counts toward none.
+  Reservation reservation;
+
+  bool waiting() const {
+    return gang != nullptr && node == nullptr && phase == Phase::kLive && !terminating && !gated;
+  }
+  // Placed by this process, and not yet seen bound.
+  bool planned() const { return node != nullptr && bound_node.empty(); }
+};
+
+}  // namespace muster

@@ -1,0 +1,41 @@
+// A Kubernetes quantity such as `250m`, `1.5Gi` or `1e3`, held exactly.
+#pragma once
+
+#include <compare>
+#include <cstdint>
+#include <limits>
+#include <optional>
+#include <string_view>
+
+namespace muster {
+
+using Int128 = __int128_t;
+
+// What an amount too large to count becomes. A request of this size fits no node.
+inline constexpr int64_t kUncountable = std::numeric_limits<int64_t>::max();
+
+class Quantity {
+ public:
+  Quantity() = default;
+
+  // Null if `text` is no quantity. Rounds away from zero to a billionth, and saturates at 2^63 - 1.
+  static std::optional<Quantity> parse(std::string_view text);
+
+  // Both round up and saturate.
+  int64_t units() const;
+  int64_t millis() const;
+
+  Quantity& operator+=(Quantity other) {
+    nanos_ += other.nanos_;
+    return *this;
+  }
+  friend Quantity operator+(Quantity a, Quantity b) { return a += b; }
+  auto operator<=>(const Quantity&) const = default;
+
+ private:
+  explicit Quantity(Int128 nanos) : nanos_(nanos) {}
+
+  Int128 nanos_ = 0;
+};
+
+}  // namespace muster

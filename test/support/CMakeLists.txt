@@ -1,0 +1,1 @@
+muster_library(muster_test_support muster_kube)

@@ -1,0 +1,43 @@
+// Lists and watches every kind that scheduling reads, and turns what it sees into Changes.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "framework/change.h"
+#include "scheduler/kube/clock.h"
+#include "scheduler/kube/transport.h"
+
+namespace muster {
+
+// Lives on the clock's thread. A new one lists afresh. Neither callback may destroy it.
+class Informers {
+ public:
+  // `on_synced` runs once, after the Replace of pods and of nodes, and when each optional kind has been
+  // listed, has proved absent or forbidden, or has had a few seconds more to do so.
+  Informers(kube::Transport& transport, kube::Clock& clock, std::function<void(Change)> on_change,
+            std::function<void()> on_synced);
+  Informers(const Informers&) = delete;
+  ~Informers();
+
+  bool synced() const { return synced_; }
+
+ private:
+  struct Kind;
+
+  template <class Wire, class Info>
+  void watch(const char* path, bool optional, Info (*decode)(const Wire&));
+  void answered(Kind& kind);
+  void finish_sync();
+
+  kube::Transport& transport_;
+  kube::Clock& clock_;
+  std::function<void(Change)> on_change_;
+  std::function<void()> on_synced_;
+  std::vector<std::unique_ptr<Kind>> kinds_;
+  kube::Handle patience_;
+  bool synced_ = false;
+};
+
+}  // namespace muster

@@ -1,15 +1,13 @@
 // Pods that start together. A pod without a gang's name is a gang of one.
 #pragma once
 
-#include <cstdint>
+#include <algorithm>
 #include <vector>
 
+#include "framework/news.h"
 #include "framework/pod.h"
 
 namespace muster {
-
-// Never reused, so one kept after its gang has gone finds nothing.
-using GangId = uint64_t;
 
 struct Gang {
   GangId id = 0;

@@ -15,12 +15,20 @@ struct Pod;
 // A node's place in dense tables. It is reused once the node and its pods are gone.
 using NodeId = uint32_t;
 
+struct NodeImage {
+  Name name;
+  int64_t bytes = 0;
+
+  bool operator==(const NodeImage&) const = default;
+};
+
 struct NodeInfo {
   Name name;
   Labels labels;
   std::vector<Taint> taints;
   bool unschedulable = false;
   Resources allocatable;
+  std::vector<NodeImage> images;  // One for each name of each image, sorted by name.
 
   bool operator==(const NodeInfo&) const = default;
 };

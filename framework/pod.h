@@ -6,10 +6,12 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include <absl/time/time.h>
 
 #include "framework/labels.h"
+#include "framework/relations.h"
 #include "framework/shape.h"
 
 namespace muster {
@@ -63,6 +65,9 @@ struct PodInfo {
   Labels labels;
   std::shared_ptr<const Shape> shape;  // Never null.
   Name bound_node;                     // `spec.nodeName`.
+  Relations relations;
+  // One for each init container and container, with `:latest` added where there is no tag or digest.
+  std::vector<Name> images;
   Phase phase = Phase::kLive;
   bool terminating = false;
   bool gated = false;
@@ -96,6 +101,8 @@ struct Pod : PodInfo {
   Gang* gang = nullptr;    // Null for another scheduler's pod.
   Queue* queue = nullptr;  // Null if the pod counts toward none.
   Reservation reservation;
+  std::shared_ptr<const Wait> reported;  // What a Plan last said of this pod, while it waits.
+  int refusals = 0;                      // Of its bindings.
 
   bool waiting() const {
     return gang != nullptr && node == nullptr && phase == Phase::kLive && !terminating && !gated;

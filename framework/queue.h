@@ -1,6 +1,7 @@
 // A queue, what it uses, and how it stands against its quota and its fair share.
 #pragma once
 
+#include "framework/news.h"
 #include "framework/policy.h"
 #include "framework/resources.h"
 
@@ -11,6 +12,7 @@ struct Queue : QueueSpec {
   bool declared = false;
   Usage used;    // By its pods that are on nodes.
   int pods = 0;  // On nodes or not.
+  Topic changed;
 
   // Whether `ask` includes something that the quota names, and stays within the quota on top of what
   // is used. GPUs that a quota omits count as 0.

@@ -1,14 +1,14 @@
 // The config file: its SchedulerConfig, Queue and SchedulingShard documents, read and validated.
 #pragma once
 
-#include <absl/status/statusor.h>
-
 #include <filesystem>
 #include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
+
+#include <absl/status/statusor.h>
 
 #include "framework/plugin_settings.h"
 #include "framework/policy.h"

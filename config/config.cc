@@ -1,0 +1,189 @@
+#include "config/config.h"
+
+#include <algorithm>
+#include <array>
+#include <map>
+
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
+
+#include "config/field.h"
+#include "config/kubernetes_fields.h"
+#include "config/messages.h"
+
+namespace muster {
+namespace {
+
+constexpr std::array<std::string_view, 1> kApiVersions = {"muster.scheduler/v1"};
+constexpr std::array<std::string_view, 4> kKinds = {"SchedulerConfig", "Queue", "SchedulingShard", "List"};
+constexpr std::array<std::string_view, 1> kUnsupportedPlugins = {"GpuSharing"};
+constexpr int kMaxPluginWeight = 1'000'000;
+
+enum class Scope { kScheduler, kShard };
+
+PluginSettings read_plugin(const Field& field, const PluginTraits& plugin) {
+  field.allow_only({"enabled", "weight", "strategy"});
+  const Field enabled = field["enabled"];
+  const Field weight = field["weight"];
+  const Field strategy = field["strategy"];
+  if (enabled.boolean() == false && plugin.guards && !plugin.scores) {
+    enabled.fail(absl::StrCat(plugin.name, " cannot be disabled: it enforces a constraint, and without it ",
+                              "pods would be bound where they must not run"));
+  }
+  if (weight.is_set() && !plugin.scores) {
+    weight.fail(absl::StrCat(plugin.name, " does not score nodes, so it takes no weight"));
+  }
+  if (strategy.is_set() && plugin.strategies.empty()) {
+    strategy.fail(absl::StrCat(plugin.name, " takes no strategy"));
+  }
+  return {.enabled = enabled.boolean(),
+          .weight = weight.integer(0, kMaxPluginWeight),
+          .strategy = std::optional<std::string>(strategy.one_of("strategy", plugin.strategies))};
+}
+
+std::string unknown_plugin(std::string_view name, std::span<const PluginTraits> plugins) {
+  if (std::ranges::contains(kUnsupportedPlugins, name)) {
+    return "this version of muster does not support this plugin";
+  }
+  std::vector<std::string_view> names(plugins.size());
+  std::ranges::transform(plugins, names.begin(), &PluginTraits::name);
+  return absl::StrCat("unknown plugin; ", suggestion(name, names));
+}
+
+PluginSettingsByName read_plugins(const Field& field, std::span<const PluginTraits> plugins, Scope scope) {
+  PluginSettingsByName settings;
+  for (const Field& entry : field.entries()) {
+    const auto plugin = std::ranges::find(plugins, entry.key(), &PluginTraits::name);
+    if (plugin == plugins.end()) {
+      entry.fail(unknown_plugin(entry.key(), plugins));
+      break;
+    }
+    if (scope == Scope::kShard && !plugin->per_shard) {
+      entry.fail(absl::StrCat("a shard cannot override ", plugin->name,
+                              ", which acts on all shards at once; set it in the SchedulerConfig"));
+    }
+    settings.emplace(plugin->name, read_plugin(entry, *plugin));
+  }
+  return settings;
+}
+
+QueueSpec read_queue(const Field& name, const Field& spec) {
+  spec.allow_only({"quota", "limit", "weight"}, /*unsupported=*/{"parent", "priority", "namespaces"});
+  QueueSpec queue{.name = read_label_safe_name(name),
+                  .quota = read_resources(spec["quota"]),
+                  .limit = read_resources(spec["limit"])};
+  queue.weight = spec["weight"].number().value_or(queue.weight);
+  if (queue.weight < 0) spec["weight"].fail_expecting("0 or more");
+  return queue;
+}
+
+ShardConfig read_shard(const Field& name, const Field& spec, std::span<const PluginTraits> plugins) {
+  spec.allow_only({"nodeSelector", "plugins"});
+  const Field selector = spec["nodeSelector"];
+  ShardConfig shard{.spec = {.name = read_label_safe_name(name), .nodes = read_selector(selector)},
+                    .plugins = read_plugins(spec["plugins"], plugins, Scope::kShard)};
+  if (shard.spec.name == kDefaultShard && selector.is_set()) {
+    selector.fail(
+        "the shard \"default\" holds the nodes that no other shard matches, so it takes no selector");
+  }
+  return shard;
+}
+
+// Gathers a file's documents, and checks what concerns more than one of them.
+class ConfigReader {
+ public:
+  explicit ConfigReader(const ConfigContext& context) : context_(context) {}
+
+  void read(const Field& object) {
+    const Field kind = object["kind"];
+    if (kind.text() == "List") return read_list(object);
+    if (kind.text() == "KubeSchedulerConfiguration") {
+      return kind.fail("this version of muster does not support KubeSchedulerConfiguration");
+    }
+    // In this order, a foreign object is refused for its kind, and a misspelt `kind` gets a suggestion.
+    const std::optional<std::string_view> known_kind = kind.one_of("kind", kKinds);
+    object.allow_only({"apiVersion", "kind", "metadata", "spec", "status"});
+    kind.required();
+    object["apiVersion"].required().one_of("API version", kApiVersions);
+    if (known_kind) read_object(*known_kind, name_in_metadata(object["metadata"]), object["spec"]);
+  }
+
+  Config finish() && {
+    if (const SchedulerDocument* chosen = choose_scheduler()) config_.plugins = chosen->plugins;
+    return std::move(config_);
+  }
+
+ private:
+  struct SchedulerDocument {
+    Field name;
+    PluginSettingsByName plugins;
+  };
+
+  void read_list(const Field& list) {
+    list.allow_only({"apiVersion", "kind", "metadata", "items"});
+    for (const Field& item : list["items"].items()) {
+      if (item.is_set()) read(item);
+    }
+  }
+
+  void read_object(std::string_view kind, const Field& name, const Field& spec) {
+    if (const std::string_view text = name.text().value_or(""); !text.empty()) {
+      const auto [first, is_new] = name_lines_.emplace(std::pair(kind, text), name.line());
+      if (!is_new) {
+        name.fail(absl::StrCat("duplicate ", kind, " ", in_quotes(text), ", first declared on line ",
+                               first->second));
+      }
+    }
+    if (kind == "Queue") {
+      config_.queues.push_back(read_queue(name, spec));
+    } else if (kind == "SchedulingShard") {
+      config_.shards.push_back(read_shard(name, spec, context_.plugins));
+    } else {
+      spec.allow_only({"plugins"}, /*unsupported=*/{"reserveAfter", "gangGracePeriod", "evict"});
+      schedulers_.push_back({name, read_plugins(spec["plugins"], context_.plugins, Scope::kScheduler)});
+    }
+  }
+
+  const SchedulerDocument* choose_scheduler() const {
+    if (schedulers_.empty()) return nullptr;
+    if (schedulers_.size() == 1) return &schedulers_.front();
+    const SchedulerDocument* chosen = nullptr;
+    for (const SchedulerDocument& document : schedulers_) {
+      const std::string_view name = document.name.text().value_or("");
+      if (!name.empty() && !std::ranges::contains(context_.scheduler_names, name)) continue;
+      if (chosen != nullptr) {
+        document.name.fail(absl::StrCat("this SchedulerConfig and the one on line ", chosen->name.line(),
+                                        " both apply; keep one"));
+      }
+      chosen = &document;
+    }
+    if (chosen == nullptr) {
+      schedulers_.front().name.fail(absl::StrCat("none of the ", schedulers_.size(),
+                                                 " SchedulerConfigs is named after this scheduler (",
+                                                 absl::StrJoin(context_.scheduler_names, ", "), ")"));
+    }
+    return chosen;
+  }
+
+  const ConfigContext& context_;
+  Config config_;
+  std::vector<SchedulerDocument> schedulers_;
+  std::map<std::pair<std::string_view, std::string_view>, int> name_lines_;  // By kind and name.
+};
+
+}  // namespace
+
+absl::StatusOr<Config> parse_config(std::string_view text, std::string_view file_name,
+                                    const ConfigContext& context) {
+  YamlFile file(text, file_name);
+  ConfigReader reader(context);
+  for (const Field& document : file.documents()) {
+    reader.read(document);
+    if (!file.status().ok()) break;
+  }
+  Config config = std::move(reader).finish();
+  if (!file.status().ok()) return file.status();
+  return config;
+}
+
+}  // namespace muster

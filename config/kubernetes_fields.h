@@ -1,0 +1,24 @@
+// Readers for the parts that Kubernetes objects share. Each fails its Field on what Kubernetes refuses.
+#pragma once
+
+#include "config/field.h"
+#include "framework/labels.h"
+#include "framework/resources.h"
+
+namespace muster {
+
+inline constexpr size_t kMaxListedResources = 256;
+
+// Accepts an object's whole metadata, as kubectl prints it, and returns the name's field.
+Field name_in_metadata(const Field& metadata);
+
+// A name that pods can give in a label. Required.
+Name read_label_safe_name(const Field& field);
+
+// `matchLabels`, sorted by key, and then `matchExpressions`.
+Selector read_selector(const Field& field);
+
+// A map from resource names to quantities of 0 or more.
+Resources read_resources(const Field& field);
+
+}  // namespace muster

@@ -1,0 +1,40 @@
+// The built muster program, running against a ControlPlane.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <string>
+
+#include "test/launcher/control_plane.h"
+
+namespace muster::launcher {
+
+struct SchedulerOptions {
+  std::filesystem::path config;  // For --config, if not empty.
+  Command flags;
+  std::string user = kAdmin;
+  bool leader_elect = false;
+  bool wait_until_ready = true;
+};
+
+// Destroying it is a SIGKILL.
+class Scheduler {
+ public:
+  Scheduler(ControlPlane& cluster, const SchedulerOptions& options);
+
+  Process& process() { return *process_; }
+  std::string url() const;
+
+  // Fetches one of its endpoints. The status is 0 if there was no answer.
+  kube::Response get(const std::string& path, const std::string& token = "") const;
+
+  // Waits for /readyz. Throws, with the log, if muster exits or takes too long.
+  void wait_until_ready();
+
+ private:
+  const std::uint16_t port_ = free_port();
+  std::unique_ptr<Process> process_;
+};
+
+}  // namespace muster::launcher

@@ -45,6 +45,7 @@ class Reflector {
 
   // Starts listing. The listener may destroy the Reflector from inside any of its calls.
   Reflector(Transport& transport, Clock& clock, Collection collection, Listener& listener);
+  Reflector(const Reflector&) = delete;
   ~Reflector();
 
  private:

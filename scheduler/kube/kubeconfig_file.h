@@ -1,0 +1,19 @@
+// Reads and merges kubeconfig files.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include <absl/status/statusor.h>
+
+#include "scheduler/kube/kubeconfig.h"
+
+namespace muster::kube {
+
+// The settings of the current context. The first file to set current-context, or to name a context,
+// cluster or user, supplies it whole. Only the entries in use are checked. `master`, unless empty,
+// replaces the server's URL.
+absl::StatusOr<ConnectionSettings> read_kubeconfig_files(const std::vector<std::string>& paths,
+                                                         const std::string& master);
+
+}  // namespace muster::kube

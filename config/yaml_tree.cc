@@ -9,6 +9,7 @@
 #include <utility>
 
 #include <absl/strings/str_cat.h>
+#include <absl/strings/str_split.h>
 #include <absl/strings/strip.h>
 #include <yaml-cpp/eventhandler.h>
 #include <yaml-cpp/exceptions.h>
@@ -197,6 +198,19 @@ class TreeBuilder final : public YAML::EventHandler {
   int line_ = 1;
 };
 
+// What is hard to see in a line with a syntax error. The line itself may hold a secret, and is not shown.
+std::string_view likely_cause(std::span<const std::string_view> lines_so_far) {
+  const std::string_view line = lines_so_far.back();
+  if (absl::StripSuffix(line, "\r").contains('\r')) return "; lines must end in LF or CRLF, not CR alone";
+  if (line.contains('\t')) return "; the line has a tab, and YAML is indented with spaces";
+  // After a colon it turns the key into plain text, and the parser fails only on a later line.
+  if (std::ranges::any_of(lines_so_far, [](std::string_view text) { return text.contains("\u00A0"); })) {
+    return "; this line or an earlier one has a no-break space";
+  }
+  if (line.starts_with("```")) return "; remove the Markdown fence";
+  return "";
+}
+
 }  // namespace
 
 absl::StatusOr<std::vector<YamlEntry>> parse_yaml(std::string_view text, std::string_view file_name) {
@@ -219,9 +233,11 @@ absl::StatusOr<std::vector<YamlEntry>> parse_yaml(std::string_view text, std::st
       return located_error(file_name, builder.last_line(), "",
                            "invalid YAML: a quote on this line or a later one is never closed");
     }
-    const int last_line = std::ranges::count(absl::StripSuffix(text, "\n"), '\n') + 1;
-    return located_error(file_name, std::clamp(error.mark.line + 1, 1, last_line), "",
-                         absl::StrCat("invalid YAML: ", printable(error.msg)));
+    const std::vector<std::string_view> lines = absl::StrSplit(absl::StripSuffix(text, "\n"), '\n');
+    const int line = std::clamp<int>(error.mark.line + 1, 1, std::ssize(lines));
+    return located_error(
+        file_name, line, "",
+        absl::StrCat("invalid YAML: ", printable(error.msg), likely_cause(std::span(lines).first(line))));
   }
   return builder.take_documents();
 }

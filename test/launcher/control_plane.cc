@@ -88,7 +88,7 @@ Command ControlPlane::apiserver_command() const {
       "--token-auth-file=" + (folder_.path() / kTokenFile).string(),
       "--authorization-mode=RBAC",
       "--service-account-issuer=https://127.0.0.1",
-      "--service-account-key-file=" + token_signer_.key.string(),
+      "--service-account-key-file=" + token_signer_.certificate.string(),
       "--service-account-signing-key-file=" + token_signer_.key.string(),
       // Both count on controllers: one to make service accounts, the other to untaint new nodes.
       "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
@@ -123,12 +123,14 @@ void ControlPlane::restart_apiserver() {
 }
 
 void ControlPlane::start_controllers() {
-  controllers_.emplace(Command{tool("kube-controller-manager"), "--kubeconfig=" + kubeconfig().string(),
-                               "--leader-elect=false", "--secure-port=0",
-                               "--flex-volume-plugin-dir=" + (folder_.path() / "volume-plugins").string(),
-                               "--controllers=*,-node-lifecycle-controller,-node-ipam-controller,"
-                               "-persistentvolume-attach-detach-controller"},
-                       folder_.path() / "kube-controller-manager.log");
+  const std::string controllers =
+      "--controllers=*,-node-lifecycle-controller,-node-ipam-controller,-persistentvolume-attach-detach-"
+      "controller";
+  controllers_.emplace(
+      Command{tool("kube-controller-manager"), "--kubeconfig=" + kubeconfig().string(),
+              "--leader-elect=false", "--secure-port=0",
+              "--flex-volume-plugin-dir=" + (folder_.path() / "volume-plugins").string(), controllers},
+      folder_.path() / "kube-controller-manager.log");
 }
 
 std::unique_ptr<Process> ControlPlane::spawn(const std::string& name, const Command& command) {

@@ -1,0 +1,1 @@
+muster_test(test-server muster_server muster_launcher)

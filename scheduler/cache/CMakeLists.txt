@@ -1,0 +1,1 @@
+muster_library(muster_cache muster_config muster_framework muster_kube)

@@ -1,0 +1,20 @@
+// The parts of a pod's spec that limit or steer where it goes, other than its requests.
+#pragma once
+
+#include <optional>
+#include <string_view>
+
+#include "framework/pod.h"
+#include "scheduler/cache/wire_pod.h"
+
+namespace muster::cache {
+
+Labels labels_of(const kube::StringMap& entries);
+// Null for an effect that muster does not know.
+std::optional<Effect> parse_effect(std::string_view text);
+
+// Everything in a Shape but the requests.
+Shape node_constraints(const wire::PodSpec& spec);
+Relations relations_of(const wire::Pod& pod);
+
+}  // namespace muster::cache

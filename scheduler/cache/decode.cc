@@ -1,0 +1,119 @@
+#include "scheduler/cache/decode.h"
+
+#include <algorithm>
+#include <memory>
+#include <utility>
+
+#include "scheduler/cache/constraints.h"
+#include "scheduler/cache/pod_keys.h"
+#include "scheduler/cache/requests.h"
+
+namespace muster {
+namespace {
+
+PodInfo::Phase phase_of(const wire::PodStatus& status) {
+  if (status.phase == "Succeeded") return PodInfo::Phase::kSucceeded;
+  return status.phase == "Failed" ? PodInfo::Phase::kFailed : PodInfo::Phase::kLive;
+}
+
+std::optional<Wait> condition_of(const wire::PodStatus& status) {
+  for (const wire::PodCondition& condition : status.conditions) {
+    if (condition.type != "PodScheduled" || condition.status != "False") continue;
+    if (const auto reason = parse_reason(condition.reason)) return Wait{*reason, condition.message};
+  }
+  return std::nullopt;
+}
+
+Name controller_of(const kube::ObjectMeta& metadata) {
+  const auto owner = std::ranges::find_if(metadata.owner_references, &kube::OwnerReference::controller);
+  return owner == metadata.owner_references.end() ? Name() : Name(owner->uid);
+}
+
+std::vector<Name> images_of(const wire::PodSpec& spec) {
+  std::vector<Name> images;
+  for (const auto* containers : {&spec.init_containers, &spec.containers}) {
+    for (const wire::Container& container : *containers) {
+      // A colon before the last slash belongs to the registry's port.
+      const std::string& image = container.image;
+      const bool versioned = image.find(':', image.rfind('/') + 1) != std::string::npos;
+      images.push_back(versioned ? Name(image) : Name(image + ":latest"));
+    }
+  }
+  return images;
+}
+
+std::vector<NodeImage> images_of(const wire::NodeStatus& status) {
+  std::vector<NodeImage> images;
+  for (const wire::ContainerImage& image : status.images) {
+    for (const std::string& name : image.names) images.push_back({Name(name), image.size_bytes});
+  }
+  std::ranges::stable_sort(images, {}, &NodeImage::name);
+  const auto repeats = std::ranges::unique(images, {}, &NodeImage::name);
+  images.erase(repeats.begin(), repeats.end());
+  return images;
+}
+
+Resources allocatable_of(const wire::NodeStatus& status) {
+  Resources allocatable;
+  for (const auto& [text, written] : status.allocatable) {
+    const Name resource(text);
+    const int64_t amount = amount_of(resource, Quantity::parse(written.text).value_or(Quantity()));
+    // One short, so that a request too large to count fits even no node that is too large to count.
+    if (amount > 0) allocatable.set(resource, std::min(amount, kUncountable - 1));
+  }
+  return allocatable;
+}
+
+}  // namespace
+
+PodInfo decode_pod(const wire::Pod& pod) {
+  const kube::ObjectMeta& metadata = pod.metadata;
+  cache::PodRequests requests = cache::pod_requests(pod);
+  auto shape = std::make_shared<Shape>(cache::node_constraints(pod.spec));
+  shape->requests = std::move(requests.requests);
+  shape->scoring_requests = std::move(requests.scoring);
+
+  PodInfo info{.ref = {Name(metadata.namespace_name), metadata.name, metadata.uid},
+               .revision = {metadata.resource_version, condition_of(pod.status)},
+               .scheduler = Name(pod.spec.scheduler_name),
+               .labels = cache::labels_of(metadata.labels),
+               .shape = std::move(shape),
+               .bound_node = Name(pod.spec.node_name),
+               .relations = cache::relations_of(pod),
+               .images = images_of(pod.spec),
+               .phase = phase_of(pod.status),
+               .terminating = metadata.deletion_timestamp.has_value(),
+               .gated = !pod.spec.scheduling_gates.empty(),
+               .priority = pod.spec.priority,
+               .created = metadata.creation_timestamp,
+               .controller = controller_of(metadata)};
+  info.invalid = cache::read_keys(metadata, info);
+  if (info.invalid.empty()) info.invalid = std::move(requests.invalid);
+  if (info.invalid.empty()) info.invalid = cache::unchecked_rule(pod, info.shape->requests);
+  return info;
+}
+
+NodeInfo decode_node(const wire::Node& node) {
+  NodeInfo info{.name = Name(node.metadata.name),
+                .labels = cache::labels_of(node.metadata.labels),
+                .unschedulable = node.spec.unschedulable,
+                .allocatable = allocatable_of(node.status),
+                .images = images_of(node.status)};
+  for (const wire::Taint& taint : node.spec.taints) {
+    // An effect from a newer Kubernetes keeps pods away rather than being ignored.
+    const Effect effect = cache::parse_effect(taint.effect).value_or(Effect::kAny);
+    info.taints.push_back(
+        {Name(taint.key), Name(taint.value), effect == Effect::kAny ? Effect::kNoSchedule : effect});
+  }
+  return info;
+}
+
+NamespaceInfo decode_namespace(const wire::Namespace& ns) {
+  return {Name(ns.metadata.name), cache::labels_of(ns.metadata.labels)};
+}
+
+RuntimeClassInfo decode_runtime_class(const wire::RuntimeClass& runtime_class) {
+  return {Name(runtime_class.metadata.name), cache::labels_of(runtime_class.scheduling.node_selector)};
+}
+
+}  // namespace muster

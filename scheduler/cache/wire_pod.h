@@ -1,0 +1,214 @@
+// The API's Pod, as far as muster reads it. See scheduler/kube/wire.h.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "scheduler/cache/wire_selectors.h"
+#include "scheduler/kube/wire.h"
+
+namespace muster::wire {
+
+using ResourceList = std::map<std::string, kube::QuantityText>;
+
+// An object of which only the presence matters.
+struct Present {
+  void fields(auto& /*f*/) {}
+};
+
+// Limits are left out: the server has copied them into any missing request.
+struct ResourceRequirements {
+  ResourceList requests;
+
+  void fields(auto& f) { f("requests", 2, requests); }
+};
+
+struct ContainerPort {
+  int32_t host_port = 0;
+  std::string protocol;
+  std::string host_ip;
+
+  void fields(auto& f) {
+    f("hostPort", 2, host_port);
+    f("protocol", 4, protocol);
+    f("hostIP", 5, host_ip);
+  }
+};
+
+struct Container {
+  std::string name;
+  std::string image;
+  ResourceRequirements resources;
+  std::string restart_policy;
+  std::vector<ContainerPort> ports;
+
+  // For an init container: it runs beside the others for the pod's whole life.
+  bool is_sidecar() const { return restart_policy == "Always"; }
+
+  void fields(auto& f) {
+    f("name", 1, name);
+    f("image", 2, image);
+    f("resources", 8, resources);
+    f("restartPolicy", 24, restart_policy);
+    f("ports", 6, ports);
+  }
+};
+
+struct Toleration {
+  std::string key;
+  std::string op;
+  std::string value;
+  std::string effect;
+
+  void fields(auto& f) {
+    f("key", 1, key);
+    f("operator", 2, op);
+    f("value", 3, value);
+    f("effect", 4, effect);
+  }
+};
+
+// Only the kinds of source that limit where a pod can go: claims, and disks that attach to a node.
+struct VolumeSource {
+  struct Kind {
+    std::string_view name;
+    int number;
+  };
+  static constexpr auto kKinds = std::to_array<Kind>({{"persistentVolumeClaim", 10},
+                                                      {"ephemeral", 29},
+                                                      {"gcePersistentDisk", 3},
+                                                      {"awsElasticBlockStore", 4},
+                                                      {"iscsi", 8},
+                                                      {"rbd", 11},
+                                                      {"cinder", 13},
+                                                      {"fc", 17},
+                                                      {"vsphereVolume", 20},
+                                                      {"azureDisk", 22},
+                                                      {"photonPersistentDisk", 23},
+                                                      {"portworxVolume", 24},
+                                                      {"scaleIO", 25}});
+
+  std::array<std::optional<Present>, kKinds.size()> present;
+
+  // Empty for a source of any other kind.
+  std::string_view kind() const {
+    for (size_t i = 0; i < kKinds.size(); ++i) {
+      if (present[i]) return kKinds[i].name;
+    }
+    return {};
+  }
+
+  void fields(auto& f) {
+    for (size_t i = 0; i < kKinds.size(); ++i) f(kKinds[i].name, kKinds[i].number, present[i]);
+  }
+};
+
+struct Volume {
+  std::string name;
+  VolumeSource source;
+
+  void fields(auto& f) {
+    f("name", 1, name);
+    f.inlined(2, source);
+  }
+};
+
+struct PodSpec {
+  std::string node_name;
+  std::string scheduler_name;
+  std::vector<Container> containers;
+  std::vector<Container> init_containers;
+  ResourceRequirements resources;
+  ResourceList overhead;
+  int32_t priority = 0;
+  kube::StringMap node_selector;
+  Affinity affinity;
+  std::vector<Toleration> tolerations;
+  std::vector<TopologySpreadConstraint> topology_spread_constraints;
+  std::string runtime_class_name;
+  std::vector<Present> scheduling_gates;
+  std::vector<Volume> volumes;
+  std::vector<Present> resource_claims;
+  std::optional<Present> workload_ref;      // Kubernetes 1.35.
+  std::optional<Present> scheduling_group;  // From 1.36.
+
+  // Reading stops at an error, so what a bound pod holds comes first.
+  void fields(auto& f) {
+    f("nodeName", 10, node_name);
+    f("schedulerName", 19, scheduler_name);
+    f("containers", 2, containers);
+    f("initContainers", 20, init_containers);
+    f("resources", 40, resources);
+    f("overhead", 32, overhead);
+    f("priority", 25, priority);
+    f("nodeSelector", 7, node_selector);
+    f("affinity", 18, affinity);
+    f("tolerations", 22, tolerations);
+    f("topologySpreadConstraints", 33, topology_spread_constraints);
+    f("runtimeClassName", 29, runtime_class_name);
+    f("schedulingGates", 38, scheduling_gates);
+    f("volumes", 1, volumes);
+    f("resourceClaims", 39, resource_claims);
+    f("workloadRef", 42, workload_ref);
+    f("schedulingGroup", 43, scheduling_group);
+  }
+};
+
+struct PodCondition {
+  std::string type;
+  std::string status;
+  std::string reason;
+  std::string message;
+
+  void fields(auto& f) {
+    f("type", 1, type);
+    f("status", 2, status);
+    f("reason", 5, reason);
+    f("message", 6, message);
+  }
+};
+
+struct ContainerStatus {
+  std::string name;
+  ResourceList allocated_resources;
+  std::optional<ResourceRequirements> resources;
+
+  void fields(auto& f) {
+    f("name", 1, name);
+    f("allocatedResources", 10, allocated_resources);
+    f("resources", 11, resources);
+  }
+};
+
+struct PodStatus {
+  std::string phase;
+  std::vector<PodCondition> conditions;
+  std::vector<ContainerStatus> container_statuses;
+  std::vector<ContainerStatus> init_container_statuses;
+
+  void fields(auto& f) {
+    f("phase", 1, phase);
+    f("conditions", 2, conditions);
+    f("containerStatuses", 8, container_statuses);
+    f("initContainerStatuses", 10, init_container_statuses);
+  }
+};
+
+struct Pod {
+  kube::ObjectMeta metadata;
+  PodSpec spec;
+  PodStatus status;
+
+  void fields(auto& f) {
+    f("metadata", 1, metadata);
+    f("spec", 2, spec);
+    f("status", 3, status);
+  }
+};
+
+}  // namespace muster::wire

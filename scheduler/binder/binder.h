@@ -39,7 +39,7 @@ struct BinderStats {
 class Binder {
  public:
   // `on_outcome` never runs inside submit() or drain(). It may call them, but may not destroy the Binder.
-  Binder(kube::Transport& transport, kube::Clock& clock, BinderOptions options,
+  Binder(kube::Transport& transport, kube::Clock& clock, const BinderOptions& options,
          std::function<void(Outcome)> on_outcome);
   ~Binder();
 

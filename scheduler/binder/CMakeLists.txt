@@ -1,0 +1,1 @@
+muster_library(muster_binder muster_framework muster_kube)

@@ -1,0 +1,201 @@
+#include "scheduler/binder/binder.h"
+
+#include <algorithm>
+#include <deque>
+#include <list>
+#include <utility>
+#include <vector>
+
+#include <absl/log/log.h>
+
+#include "scheduler/binder/event_writer.h"
+#include "scheduler/binder/start_run.h"
+#include "scheduler/binder/status_writer.h"
+
+namespace muster {
+namespace {
+
+using binder::StartRun;
+
+// Dry runs double the requests, so they are left out while this many placements wait their turn,
+// unless a binding was refused lately.
+constexpr int kLongBacklog = 256;
+constexpr absl::Duration kRefusalMemory = absl::Minutes(5);
+
+// Statuses and Events in flight.
+constexpr int kWritesBesideBinds = 1;
+constexpr int kWritesAlone = 4;
+
+}  // namespace
+
+// Shares the slots among Starts, statuses and Events. Replies and timers only change their own call's
+// state and ask for a step(), so nothing is destroyed or re-entered under its own feet.
+class Binder::Dispatcher {
+ public:
+  Dispatcher(kube::Transport& transport, kube::Clock& clock, const BinderOptions& options,
+             std::function<void(Outcome)> on_outcome)
+      : clock_(clock),
+        max_in_flight_(std::max(options.max_in_flight, 1)),
+        on_outcome_(std::move(on_outcome)),
+        context_{
+            transport, clock, [this] { wake(); },
+            [this](const Placement& placement, Outcome outcome) { record(placement, std::move(outcome)); }},
+        events_(transport, clock, options.controller, options.identity, context_.on_change),
+        statuses_(transport, clock, events_, context_.on_change) {}
+
+  void submit(Plan plan) {
+    if (draining_) return;
+    for (Report& report : plan.reports) statuses_.report(std::move(report));
+    for (Start& start : plan.starts) {
+      for (const Placement& placement : start.placements) statuses_.cancel(placement.pod);
+      backlog_ += std::ssize(start.placements);
+      (start.repair ? repairs_ : starts_).push_back(std::move(start));
+    }
+    wake();
+  }
+
+  void drain(kube::Callback done) {
+    draining_ = true;
+    on_drained_.push_back(std::move(done));
+    for (const Start& start : std::exchange(starts_, {})) backlog_ -= std::ssize(start.placements);
+    wake();
+  }
+
+  BinderStats stats() const {
+    BinderStats stats = totals_;
+    stats.statuses_written = statuses_.written();
+    stats.statuses_queued = statuses_.queued();
+    stats.events_written = events_.written();
+    stats.events_dropped = events_.dropped();
+    stats.in_flight = slots_taken();
+    stats.outstanding = backlog_;
+    for (const StartRun& run : runs_) stats.outstanding += run.outstanding();
+    return stats;
+  }
+
+ private:
+  void wake() {
+    if (std::exchange(awake_, true)) return;
+    wake_ = clock_.after(absl::ZeroDuration(), [this] { step(); });
+  }
+
+  void step() {
+    awake_ = false;
+    for (StartRun& run : runs_) run.advance();
+    if (draining_) runs_.remove_if([](const StartRun& run) { return !run.repair() && !run.begun(); });
+    send_binds();
+    runs_.remove_if([](const StartRun& run) { return run.done(); });
+    if (!draining_) send_writes();
+    for (Outcome& outcome : std::exchange(outcomes_, {})) on_outcome_(std::move(outcome));
+    if (draining_ && runs_.empty() && repairs_.empty()) {
+      for (kube::Callback& done : std::exchange(on_drained_, {})) done();  // May destroy this.
+    }
+  }
+
+  int slots_taken() const {
+    int taken = 0;
+    for (const StartRun& run : runs_) taken += run.slots();
+    return taken;
+  }
+
+  void send_binds() {
+    for (int taken = slots_taken(); taken < max_in_flight_;) {
+      StartRun* run = most_urgent_run();
+      if (!repairs_.empty() && (run == nullptr || !run->repair())) {
+        admit(repairs_);
+      } else if (run != nullptr) {
+        if (run->send_next()) ++totals_.retries;
+        ++taken;
+      } else if (!starts_.empty()) {
+        admit(starts_);
+      } else {
+        return;
+      }
+    }
+  }
+
+  // Repairs, then gangs that are half-bound by now, then the oldest.
+  StartRun* most_urgent_run() {
+    const auto urgency = [](const StartRun& run) { return run.repair() ? 2 : int{run.begun()}; };
+    StartRun* best = nullptr;
+    for (StartRun& run : runs_) {
+      if (run.wants_slot() && (best == nullptr || urgency(run) > urgency(*best))) best = &run;
+    }
+    return best;
+  }
+
+  void admit(std::deque<Start>& queue) {
+    Start start = std::move(queue.front());
+    queue.pop_front();
+    backlog_ -= std::ssize(start.placements);
+    const bool hurry = backlog_ >= kLongBacklog && clock_.elapsed() - last_refusal_ > kRefusalMemory;
+    const bool preflight = start.placements.size() > 1 && !start.repair && !hurry;
+    runs_.emplace_back(context_, std::move(start),
+                       preflight ? StartRun::Phase::kPreflight : StartRun::Phase::kBind);
+  }
+
+  void send_writes() {
+    // Any bind that is queued has found every slot taken.
+    const int limit = slots_taken() > 0 ? kWritesBesideBinds : kWritesAlone;
+    while (statuses_.in_flight() + events_.in_flight() < limit) {
+      if (!statuses_.send_next() && !events_.send_next()) return;
+    }
+  }
+
+  void record(const Placement& placement, Outcome outcome) {
+    switch (outcome.kind) {
+      case Outcome::Kind::kBound:
+        ++totals_.bound;
+        VLOG(1) << "Bound " << binder::full_name(placement.pod) << " to " << placement.node;
+        events_.scheduled(placement);
+        break;
+      case Outcome::Kind::kOvertaken:
+        ++totals_.overtaken;
+        VLOG(1) << binder::full_name(placement.pod) << " was deleted or bound elsewhere";
+        break;
+      case Outcome::Kind::kRefused:
+        ++totals_.refused;
+        last_refusal_ = clock_.elapsed();
+        LOG_EVERY_N_SEC(WARNING, 1) << binder::full_name(placement.pod) << ": " << outcome.message;
+        break;
+      case Outcome::Kind::kWithdrawn:
+        ++totals_.withdrawn;
+        break;
+    }
+    outcomes_.push_back(std::move(outcome));
+  }
+
+  kube::Clock& clock_;
+  int max_in_flight_;
+  std::function<void(Outcome)> on_outcome_;
+  StartRun::Context context_;
+  binder::EventWriter events_;
+  binder::StatusWriter statuses_;
+
+  std::deque<Start> repairs_;
+  std::deque<Start> starts_;
+  int backlog_ = 0;           // Placements in those two.
+  std::list<StartRun> runs_;  // Oldest first.
+  std::vector<Outcome> outcomes_;
+  absl::Duration last_refusal_ = -absl::InfiniteDuration();
+  BinderStats totals_;
+
+  bool draining_ = false;
+  std::vector<kube::Callback> on_drained_;
+  bool awake_ = false;
+  kube::Handle wake_;
+};
+
+Binder::Binder(kube::Transport& transport, kube::Clock& clock, const BinderOptions& options,
+               std::function<void(Outcome)> on_outcome)
+    : dispatcher_(std::make_unique<Dispatcher>(transport, clock, options, std::move(on_outcome))) {}
+
+Binder::~Binder() = default;
+
+void Binder::submit(Plan plan) { dispatcher_->submit(std::move(plan)); }
+
+void Binder::drain(kube::Callback done) { dispatcher_->drain(std::move(done)); }
+
+BinderStats Binder::stats() const { return dispatcher_->stats(); }
+
+}  // namespace muster

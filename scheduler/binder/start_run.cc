@@ -1,0 +1,94 @@
+#include "scheduler/binder/start_run.h"
+
+#include <algorithm>
+#include <iterator>
+#include <utility>
+
+#include <absl/strings/escaping.h>
+#include <absl/strings/str_cat.h>
+
+namespace muster::binder {
+
+StartRun::StartRun(const Context& context, Start start, Phase first)
+    : context_(context),
+      repair_(start.repair),
+      phase_(first),
+      unsent_(std::move_iterator(start.placements.begin()), std::move_iterator(start.placements.end())) {
+  refuse_malformed();
+  advance();
+}
+
+void StartRun::refuse_malformed() {
+  for (auto placement = unsent_.begin(); placement != unsent_.end(); ++placement) {
+    for (const auto& [key, value] : placement->reservation.annotations) {
+      if (is_annotation_key(key)) continue;
+      settle(*placement, {placement->pod, Outcome::Kind::kRefused,
+                          absl::StrCat("a plugin chose the annotation key \"", absl::CEscape(key),
+                                       "\", which is not valid")});
+      unsent_.erase(placement);
+      return;
+    }
+  }
+}
+
+void StartRun::advance() {
+  calls_.remove_if([&](const BindCall& call) {
+    if (call.state() != BindCall::State::kDone) return false;
+    if (call.outcome()) {
+      settle(call.placement(), *call.outcome());
+    } else {
+      passed_.push_back(call.placement());
+    }
+    return true;
+  });
+  if (failure_) withdraw_rest();
+  if (phase_ == Phase::kPreflight && done()) {
+    phase_ = Phase::kBind;
+    unsent_ = std::exchange(passed_, {});
+  }
+}
+
+void StartRun::settle(const Placement& placement, Outcome outcome) {
+  if (outcome.kind == Outcome::Kind::kBound) {
+    any_bound_ = true;
+  } else if (!failure_) {
+    failure_ = outcome.kind == Outcome::Kind::kRefused
+                   ? absl::StrCat("member ", placement.pod.name, " cannot start: ", outcome.message)
+                   : absl::StrCat("member ", placement.pod.name, " was deleted or bound elsewhere");
+  }
+  context_.on_outcome(placement, std::move(outcome));
+}
+
+void StartRun::withdraw_rest() {
+  const auto withdraw = [&](const Placement& placement) {
+    context_.on_outcome(placement, {placement.pod, Outcome::Kind::kWithdrawn, *failure_});
+  };
+  std::ranges::for_each(std::exchange(passed_, {}), withdraw);
+  calls_.remove_if([&](const BindCall& call) {
+    if (call.may_land()) return false;
+    withdraw(call.placement());
+    return true;
+  });
+  std::ranges::for_each(std::exchange(unsent_, {}), withdraw);
+}
+
+bool StartRun::wants_slot() const {
+  return !unsent_.empty() || std::ranges::contains(calls_, BindCall::State::kReady, &BindCall::state);
+}
+
+bool StartRun::send_next() {
+  auto call = std::ranges::find(calls_, BindCall::State::kReady, &BindCall::state);
+  if (call == calls_.end()) {
+    call = calls_.emplace(calls_.end(), context_.transport, context_.clock, std::move(unsent_.front()),
+                          phase_ == Phase::kPreflight, context_.on_change);
+    unsent_.pop_front();
+  }
+  call->send();
+  return call->is_retry();
+}
+
+bool StartRun::begun() const { return any_bound_ || std::ranges::any_of(calls_, &BindCall::may_land); }
+
+int StartRun::slots() const { return static_cast<int>(std::ranges::count_if(calls_, &BindCall::has_slot)); }
+
+}  // namespace muster::binder

@@ -16,6 +16,12 @@ struct PluginSettings {
   std::optional<int> weight;
   std::optional<std::string> strategy;  // Spelled as in PluginTraits::strategies.
 
+  void overlay(const PluginSettings& above) {
+    if (above.enabled) enabled = above.enabled;
+    if (above.weight) weight = above.weight;
+    if (above.strategy) strategy = above.strategy;
+  }
+
   bool operator==(const PluginSettings&) const = default;
 };
 

@@ -4,17 +4,17 @@
 
 namespace muster {
 
+bool Queue::exceeds_quota(const Usage& ask) const {
+  return std::ranges::any_of(ask, [&](const Usage::Entry& entry) {
+    const auto& [resource, amount] = entry;
+    const bool bounded = quota.lists(resource) || std::ranges::contains(kGpuResources, resource);
+    return bounded && used[resource] + amount > quota[resource];
+  });
+}
+
 bool Queue::within_quota(const Usage& ask) const {
-  bool named = false;
-  for (const auto& [resource, amount] : ask) {
-    const bool listed = quota.lists(resource);
-    named |= listed;
-    if ((listed || std::ranges::contains(kGpuResources, resource)) &&
-        used[resource] + amount > quota[resource]) {
-      return false;
-    }
-  }
-  return named;
+  return std::ranges::any_of(ask, [&](const Usage::Entry& entry) { return quota.lists(entry.first); }) &&
+         !exceeds_quota(ask);
 }
 
 double Queue::weighted_share(const Usage& capacity) const {

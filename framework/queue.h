@@ -14,8 +14,9 @@ struct Queue : QueueSpec {
   int pods = 0;  // On nodes or not.
   Topic changed;
 
-  // Whether `ask` includes something that the quota names, and stays within the quota on top of what
-  // is used. GPUs that a quota omits count as 0.
+  // Whether `ask`, on top of what is used, would pass the quota. GPUs that a quota omits count as 0.
+  bool exceeds_quota(const Usage& ask) const;
+  // Whether `ask` includes something that the quota names, and does not exceed it.
   bool within_quota(const Usage& ask) const;
 
   // The largest share of any resource in `capacity` that the queue uses beyond its quota, divided by

@@ -1,0 +1,286 @@
+#include "framework/cluster.h"
+
+#include <algorithm>
+
+#include <absl/functional/overload.h>
+
+namespace muster {
+namespace {
+
+template <typename Map, typename Key>
+auto* find_in(const Map& map, const Key& key) {
+  const auto found = map.find(key);
+  return found != map.end() ? found->second.get() : nullptr;
+}
+
+// The keys of `known` that no object in `all` is named by.
+template <typename Info>
+std::vector<Name> names_gone(const absl::flat_hash_map<Name, Labels>& known, const std::vector<Info>& all) {
+  absl::flat_hash_set<Name> gone;
+  for (const auto& [name, labels] : known) gone.insert(name);
+  for (const Info& info : all) gone.erase(info.name);
+  return {gone.begin(), gone.end()};
+}
+
+}  // namespace
+
+Cluster::Cluster(Policy policy) { set_policy(std::move(policy)); }
+
+void Cluster::apply(Change change) {
+  std::visit(absl::Overload{[&]<typename Info>(Set<Info>& one) { set(std::move(one.info)); },
+                            [&]<typename Info>(Remove<Info>& one) { remove(one.info); },
+                            [&]<typename Info>(Replace<Info>& kind) { replace(std::move(kind.all)); }},
+             change);
+  counts_.collect();
+}
+
+Pod* Cluster::find_pod(std::string_view uid) const { return find_in(pods_, uid); }
+
+const Gang* Cluster::find_gang(GangId id) const { return find_in(gangs_, id); }
+
+const Queue* Cluster::find_queue(const Name& name) const { return find_in(queues_, name); }
+
+Name Cluster::named_queue(const Pod& pod) const {
+  if (!pod.queue_name.empty()) return pod.queue_name;
+  const auto ns = namespaces_.find(pod.ref.ns);
+  return ns != namespaces_.end() ? ns->second.value(kQueueLabel) : Name();
+}
+
+std::vector<Pod*> Cluster::pods_where(auto wanted) const {
+  std::vector<Pod*> pods;
+  for (const auto& [uid, pod] : pods_) {
+    if (wanted(*pod)) pods.push_back(pod.get());
+  }
+  return pods;
+}
+
+std::vector<Pod*> Cluster::pods_in(const Name& ns) const {
+  const auto found = pods_by_namespace_.find(ns);
+  if (found == pods_by_namespace_.end()) return {};
+  return {found->second.begin(), found->second.end()};
+}
+
+void Cluster::rederive(std::vector<Pod*> pods, auto change) {
+  std::vector<Node*> nodes;
+  for (Pod* pod : pods) {
+    nodes.push_back(pod->node);
+    if (pod->node != nullptr) detach(*pod);
+    leave(*pod);
+  }
+  change();
+  for (size_t i = 0; i < pods.size(); ++i) {
+    pods[i]->shape = intern(pods[i]->shape);
+    join(*pods[i]);
+    if (nodes[i] != nullptr) attach(*pods[i], *nodes[i]);
+  }
+}
+
+void Cluster::set_policy(Policy policy) {
+  rederive(pods_where([](const Pod&) { return true; }), [&] {
+    policy_ = std::move(policy);
+    nodes_.set_shards(policy_.shards);
+    queues_.clear();
+    for (const QueueSpec& spec : policy_.queues) queues_[spec.name] = std::make_unique<Queue>(spec, true);
+  });
+}
+
+void Cluster::set(PodInfo info) {
+  info.shape = intern(std::move(info.shape));
+  std::unique_ptr<Pod>& slot = pods_[info.ref.uid];
+  const bool known = slot != nullptr;
+  if (!known) slot = std::make_unique<Pod>();
+  Pod& pod = *slot;
+  Node* const old_node = pod.node;
+  const bool was_planned = pod.planned();
+  if (known) {
+    // Most updates are a kubelet's, or show a binding that was planned. Neither wakes anything.
+    pod.revision = info.revision;
+    if (was_planned && info.bound_node == old_node->name) pod.bound_node = info.bound_node;
+    if (static_cast<const PodInfo&>(pod) == info) return;
+    if (old_node != nullptr) detach(pod);
+    leave(pod);
+  }
+  static_cast<PodInfo&>(pod) = std::move(info);
+  join(pod);
+  const bool live = pod.phase == Pod::Phase::kLive;
+  if (live && !pod.bound_node.empty()) {
+    if (old_node == nullptr || old_node->name != pod.bound_node) pod.reservation = {};
+    attach(pod, nodes_.ensure(pod.bound_node));
+  } else if (live && was_planned && !pod.terminating) {
+    attach(pod, *old_node);  // Its binding may be on the way.
+  } else {
+    pod.reservation = {};
+  }
+  if (old_node != nullptr) nodes_.collect(*old_node);
+}
+
+void Cluster::remove(const PodInfo& info) {
+  Pod* pod = find_pod(info.ref.uid);
+  if (pod == nullptr) return;
+  if (Node* node = pod->node) {
+    detach(*pod);
+    nodes_.collect(*node);
+  }
+  leave(*pod);
+  collect_gang(pod->gang);
+  pods_.erase(pods_.find(info.ref.uid));
+}
+
+void Cluster::replace(std::vector<PodInfo> all) {
+  absl::flat_hash_set<std::string_view> listed;
+  for (const PodInfo& info : all) listed.insert(info.ref.uid);
+  for (const Pod* pod : pods_where([&](const Pod& p) { return !listed.contains(p.ref.uid); })) remove(*pod);
+  for (PodInfo& info : all) set(std::move(info));
+}
+
+void Cluster::release(Pod& pod) {
+  Node& node = *pod.node;
+  detach(pod);
+  pod.reservation = {};
+  nodes_.collect(node);
+  if (pod.gang != nullptr) news_.gangs.push_back(pod.gang->id);
+}
+
+void Cluster::set(NodeInfo info) {
+  if (nodes_.set(std::move(info))) news_.announce(nodes_changed_);
+}
+
+void Cluster::remove(const NodeInfo& info) {
+  if (nodes_.remove(info.name)) news_.announce(nodes_changed_);
+}
+
+void Cluster::replace(std::vector<NodeInfo> all) {
+  absl::flat_hash_set<Name> gone;
+  for (const Node* node : nodes_.by_name()) gone.insert(node->name);
+  for (const NodeInfo& info : all) gone.erase(info.name);
+  for (const Name& name : gone) remove(NodeInfo{.name = name});
+  for (NodeInfo& info : all) set(std::move(info));
+}
+
+void Cluster::set(NamespaceInfo info) {
+  if (const auto old = namespaces_.find(info.name); old != namespaces_.end() && old->second == info.labels)
+    return;
+  rederive(pods_in(info.name), [&] { namespaces_[info.name] = std::move(info.labels); });
+}
+
+void Cluster::remove(const NamespaceInfo& info) {
+  rederive(pods_in(info.name), [&] { namespaces_.erase(info.name); });
+}
+
+void Cluster::replace(std::vector<NamespaceInfo> all) {
+  if (!reads_namespaces_) {
+    rederive(pods_where([](const Pod& pod) { return pod.waiting(); }), [&] { reads_namespaces_ = true; });
+  }
+  for (const Name& name : names_gone(namespaces_, all)) remove(NamespaceInfo{.name = name});
+  for (NamespaceInfo& info : all) set(std::move(info));
+}
+
+void Cluster::set(RuntimeClassInfo info) {
+  const auto old = runtime_classes_.find(info.name);
+  if (old != runtime_classes_.end() && old->second == info.node_selector) return;
+  rederive(pods_where([&](const Pod& pod) { return pod.shape->runtime_class == info.name; }),
+           [&] { runtime_classes_[info.name] = std::move(info.node_selector); });
+}
+
+void Cluster::remove(const RuntimeClassInfo& info) {
+  rederive(pods_where([&](const Pod& pod) { return pod.shape->runtime_class == info.name; }),
+           [&] { runtime_classes_.erase(info.name); });
+}
+
+void Cluster::replace(std::vector<RuntimeClassInfo> all) {
+  if (!reads_runtime_classes_) {
+    rederive(pods_where([](const Pod& pod) { return pod.waiting(); }),
+             [&] { reads_runtime_classes_ = true; });
+  }
+  for (const Name& name : names_gone(runtime_classes_, all)) remove(RuntimeClassInfo{.name = name});
+  for (RuntimeClassInfo& info : all) set(std::move(info));
+}
+
+void Cluster::join(Pod& pod) {
+  pods_by_namespace_[pod.ref.ns].insert(&pod);
+  // The old gang outlives leave(), so that a gang whose only member changes keeps its identity.
+  const Gang* old_gang = pod.gang;
+  Name queue_name;
+  if (std::ranges::contains(policy_.scheduler_names, pod.scheduler)) {
+    pod.gang = &gang_for(pod);
+    pod.gang->members.push_back(&pod);
+    news_.gangs.push_back(pod.gang->id);
+    queue_name = named_queue(pod);
+    if (queue_name.empty()) queue_name = pod.ref.ns;
+  } else {
+    pod.gang = nullptr;
+    const Queue* named = find_queue(pod.queue_name);
+    if (named != nullptr && named->declared) queue_name = pod.queue_name;
+  }
+  if (old_gang != pod.gang) collect_gang(old_gang);
+  if (queue_name.empty()) return;
+  std::unique_ptr<Queue>& queue = queues_[queue_name];
+  if (!queue) queue = std::make_unique<Queue>(QueueSpec{.name = queue_name});
+  pod.queue = queue.get();
+  ++queue->pods;
+}
+
+void Cluster::leave(Pod& pod) {
+  const auto neighbours = pods_by_namespace_.find(pod.ref.ns);
+  neighbours->second.erase(&pod);
+  if (neighbours->second.empty()) pods_by_namespace_.erase(neighbours);
+  if (pod.gang != nullptr) {
+    std::erase(pod.gang->members, &pod);
+    news_.gangs.push_back(pod.gang->id);
+  }
+  const Queue* queue = pod.queue;
+  if (queue != nullptr && --pod.queue->pods == 0 && !queue->declared)
+    queues_.erase(queues_.find(queue->name));
+  pod.queue = nullptr;
+}
+
+Gang& Cluster::gang_for(const Pod& pod) {
+  if (pod.gang != nullptr && pod.gang->name == pod.gang_name) return *pod.gang;
+  const std::pair key(pod.ref.ns, pod.gang_name);
+  if (const auto found = named_gangs_.find(key); found != named_gangs_.end()) return *found->second;
+  const GangId id = ++last_gang_id_;
+  Gang& gang = *(gangs_[id] = std::make_unique<Gang>(id, pod.ref.ns, pod.gang_name));
+  if (!gang.name.empty()) named_gangs_[key] = &gang;
+  return gang;
+}
+
+void Cluster::collect_gang(const Gang* gang) {
+  if (gang == nullptr || !gang->members.empty()) return;
+  named_gangs_.erase(std::pair(gang->ns, gang->name));
+  gangs_.erase(GangId{gang->id});
+}
+
+void Cluster::attach(Pod& pod, Node& node) {
+  pod.node = &node;
+  nodes_.add_pod(node, pod);
+  counts_.count(pod, 1, news_);
+  if (pod.queue == nullptr) return;
+  pod.queue->used.add(pod.shape->requests);
+  news_.announce(pod.queue->changed);
+}
+
+void Cluster::detach(Pod& pod) {
+  counts_.count(pod, -1, news_);
+  nodes_.remove_pod(*pod.node, pod);
+  news_.freed.push_back(pod.node->id);
+  pod.node = nullptr;
+  if (pod.queue == nullptr) return;
+  pod.queue->used.add(pod.shape->requests, -1);
+  news_.announce(pod.queue->changed);
+}
+
+std::shared_ptr<const Shape> Cluster::intern(std::shared_ptr<const Shape> shape) {
+  if (!shape->runtime_class.empty()) {
+    auto resolved = std::make_shared<Shape>(*shape);
+    const auto live = runtime_classes_.find(shape->runtime_class);
+    resolved->runtime_class_selector = live != runtime_classes_.end() ? live->second : Labels();
+    shape = std::move(resolved);
+  }
+  if (shapes_.size() >= collect_shapes_at_) {
+    absl::erase_if(shapes_, [](const auto& kept) { return kept.use_count() == 1; });
+    collect_shapes_at_ = 2 * shapes_.size() + 64;
+  }
+  return *shapes_.insert(std::move(shape)).first;
+}
+
+}  // namespace muster

@@ -1,0 +1,110 @@
+// Everything the scheduler knows, kept up to date one Change at a time. One thread owns it.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include <absl/container/flat_hash_map.h>
+#include <absl/container/flat_hash_set.h>
+
+#include "framework/change.h"
+#include "framework/gang.h"
+#include "framework/news.h"
+#include "framework/node_table.h"
+#include "framework/pod_counts.h"
+#include "framework/queue.h"
+
+namespace muster {
+
+class Cluster {
+ public:
+  explicit Cluster(Policy policy);
+  Cluster(const Cluster&) = delete;
+  Cluster& operator=(const Cluster&) = delete;
+
+  void apply(Change change);
+  void set_policy(Policy policy);
+  // Takes a planned pod off its node again, to wait.
+  void release(Pod& pod);
+  News take_news() { return std::exchange(news_, {}); }
+  bool has_news() const { return !news_.empty(); }
+
+  const Policy& policy() const { return policy_; }
+  const NodeTable& nodes() const { return nodes_; }
+  const Topic& nodes_changed() const { return nodes_changed_; }
+  const PodCounts& counts() const { return counts_; }
+  const auto& pods() const { return pods_; }
+  const auto& queues() const { return queues_; }
+  Pod* find_pod(std::string_view uid) const;
+  const Gang* find_gang(GangId id) const;
+  const Queue* find_queue(const Name& name) const;
+
+  // The queue that the pod or its namespace names. Empty if neither does.
+  Name named_queue(const Pod& pod) const;
+  bool reads_namespaces() const { return reads_namespaces_; }
+  bool has_namespace(const Name& name) const { return namespaces_.contains(name); }
+  // False if RuntimeClasses cannot be read: the copy that admission put in each pod then holds.
+  bool lacks_runtime_class(const Name& name) const {
+    return reads_runtime_classes_ && !runtime_classes_.contains(name);
+  }
+
+ private:
+  friend class Transaction;
+
+  // Hashes and compares the shapes themselves.
+  struct ByShape {
+    using Pointer = std::shared_ptr<const Shape>;
+    size_t operator()(const Pointer& shape) const { return absl::HashOf(*shape); }
+    bool operator()(const Pointer& a, const Pointer& b) const { return *a == *b; }
+  };
+
+  void set(PodInfo info);
+  void remove(const PodInfo& info);
+  void replace(std::vector<PodInfo> all);
+  void set(NodeInfo info);
+  void remove(const NodeInfo& info);
+  void replace(std::vector<NodeInfo> all);
+  void set(NamespaceInfo info);
+  void remove(const NamespaceInfo& info);
+  void replace(std::vector<NamespaceInfo> all);
+  void set(RuntimeClassInfo info);
+  void remove(const RuntimeClassInfo& info);
+  void replace(std::vector<RuntimeClassInfo> all);
+
+  // Takes `pods` out of everything derived from them, runs `change`, and puts them back.
+  void rederive(std::vector<Pod*> pods, auto change);
+  std::vector<Pod*> pods_where(auto wanted) const;
+  std::vector<Pod*> pods_in(const Name& ns) const;
+
+  // The gang and queue, on a node or not.
+  void join(Pod& pod);
+  void leave(Pod& pod);
+  Gang& gang_for(const Pod& pod);
+  void collect_gang(const Gang* gang);
+  // The node, and everything that counts pods on nodes.
+  void attach(Pod& pod, Node& node);
+  void detach(Pod& pod);
+  std::shared_ptr<const Shape> intern(std::shared_ptr<const Shape> shape);
+
+  Policy policy_;
+  News news_;
+  NodeTable nodes_;
+  Topic nodes_changed_;
+  NamespaceLabels namespaces_;
+  bool reads_namespaces_ = false;
+  absl::flat_hash_map<Name, Labels> runtime_classes_;
+  bool reads_runtime_classes_ = false;
+  PodCounts counts_{nodes_, namespaces_};
+
+  absl::flat_hash_map<std::string, std::unique_ptr<Pod>> pods_;  // By UID.
+  absl::flat_hash_map<Name, absl::flat_hash_set<Pod*>> pods_by_namespace_;
+  absl::flat_hash_map<Name, std::unique_ptr<Queue>> queues_;
+  absl::flat_hash_map<GangId, std::unique_ptr<Gang>> gangs_;
+  absl::flat_hash_map<std::pair<Name, Name>, Gang*> named_gangs_;  // By namespace and name.
+  GangId last_gang_id_ = 0;
+  absl::flat_hash_set<std::shared_ptr<const Shape>, ByShape, ByShape> shapes_;
+  size_t collect_shapes_at_ = 0;
+};
+
+}  // namespace muster

@@ -1,0 +1,147 @@
+#include "framework/node_table.h"
+
+#include <algorithm>
+#include <map>
+
+#include "framework/pod.h"
+
+namespace muster {
+
+Node* NodeTable::find(const Name& name) const {
+  const auto found = named_.find(name);
+  return found != named_.end() ? found->second : nullptr;
+}
+
+std::span<Node* const> NodeTable::by_name() const {
+  if (!sorted_) sort_by_name();
+  return by_name_;
+}
+
+std::span<const uint32_t> NodeTable::name_ranks() const {
+  if (!sorted_) sort_by_name();
+  return name_ranks_;
+}
+
+void NodeTable::sort_by_name() const {
+  by_name_.clear();
+  for (const auto& node : slots_) {
+    if (node->exists) by_name_.push_back(node.get());
+  }
+  std::ranges::sort(by_name_, {}, &Node::name);
+  name_ranks_.assign(slots(), 0);
+  for (uint32_t rank = 0; rank < by_name_.size(); ++rank) name_ranks_[by_name_[rank]->id] = rank;
+  sorted_ = true;
+}
+
+const Domains& NodeTable::domains(const Name& key) const {
+  std::unique_ptr<Domains>& domains = domains_[key];
+  if (domains) return *domains;
+  domains = std::make_unique<Domains>(std::vector<int32_t>(slots(), Domains::kNone));
+  std::map<Name, std::vector<NodeId>> nodes_by_value;
+  for (const Node* node : by_name()) {
+    if (const Name* value = node->labels.find(key)) nodes_by_value[*value].push_back(node->id);
+  }
+  for (const auto& [value, nodes] : nodes_by_value) {
+    for (NodeId node : nodes) domains->of_node[node] = domains->count;
+    ++domains->count;
+  }
+  return *domains;
+}
+
+int NodeTable::nodes_with_image(const Name& image) const {
+  const auto found = image_counts_.find(image);
+  return found != image_counts_.end() ? found->second : 0;
+}
+
+bool NodeTable::set(NodeInfo info) {
+  Node& node = ensure(info.name);
+  if (node.exists && static_cast<const NodeInfo&>(node) == info) return false;
+  if (!node.exists) sorted_ = false;
+  const bool relabelled = !node.exists || node.labels != info.labels;
+  const bool matters = relabelled || node.taints != info.taints || node.unschedulable != info.unschedulable ||
+                       node.allocatable != info.allocatable;
+  if (relabelled) domains_.clear();
+  if (node.exists) count_in_totals(node, -1);
+  static_cast<NodeInfo&>(node) = std::move(info);
+  node.exists = true;
+  count_in_totals(node, 1);
+  assign_shard(node);
+  return matters;
+}
+
+bool NodeTable::remove(const Name& name) {
+  Node* node = find(name);
+  if (node == nullptr || !node->exists) return false;
+  count_in_totals(*node, -1);
+  static_cast<NodeInfo&>(*node) = {.name = name};
+  node->exists = false;
+  node->shard = Name();
+  sorted_ = false;
+  domains_.clear();
+  journal_.record(node->id);
+  collect(*node);
+  return true;
+}
+
+void NodeTable::set_shards(std::vector<ShardSpec> shards) {
+  shards_ = std::move(shards);
+  std::erase_if(shards_, [](const ShardSpec& shard) { return shard.name == kDefaultShard; });
+  std::ranges::sort(shards_, {}, &ShardSpec::name);
+  for (Node* node : by_name()) assign_shard(*node);
+}
+
+void NodeTable::assign_shard(Node& node) {
+  const auto shard =
+      std::ranges::find_if(shards_, [&](const ShardSpec& s) { return s.nodes.matches(node.labels); });
+  node.shard = shard != shards_.end() ? shard->name : kDefaultShard;
+  journal_.record(node.id);
+}
+
+void NodeTable::count_in_totals(const Node& node, int sign) {
+  count_ += sign;
+  capacity_.add(node.allocatable, sign);
+  soft_taints_ += sign * std::ranges::count(node.taints, Effect::kPreferNoSchedule, &Taint::effect);
+  for (const NodeImage& image : node.images) {
+    if ((image_counts_[image.name] += sign) == 0) image_counts_.erase(image.name);
+  }
+}
+
+Node& NodeTable::ensure(const Name& name) {
+  Node*& node = named_[name];
+  if (node != nullptr) return *node;
+  if (free_slots_.empty()) {
+    free_slots_.push_back(slots());
+    slots_.push_back(std::make_unique<Node>());
+    sorted_ = false;
+    domains_.clear();
+  }
+  node = slots_[free_slots_.back()].get();
+  node->id = free_slots_.back();
+  node->name = name;
+  free_slots_.pop_back();
+  journal_.record(node->id);
+  return *node;
+}
+
+void NodeTable::add_pod(Node& node, Pod& pod) {
+  node.pods.push_back(&pod);
+  node.requested.add(pod.shape->requests);
+  node.scoring_requested.add(pod.shape->scoring_requests);
+  journal_.record(node.id);
+}
+
+void NodeTable::remove_pod(Node& node, Pod& pod) {
+  std::erase(node.pods, &pod);
+  node.requested.add(pod.shape->requests, -1);
+  node.scoring_requested.add(pod.shape->scoring_requests, -1);
+  journal_.record(node.id);
+}
+
+void NodeTable::collect(Node& node) {
+  if (node.exists || !node.pods.empty()) return;
+  named_.erase(node.name);
+  node.name = Name();
+  free_slots_.push_back(node.id);
+}
+
+}  // namespace muster

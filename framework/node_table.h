@@ -1,0 +1,79 @@
+// The Cluster's nodes, and what is derived from all of them together.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include <absl/container/flat_hash_map.h>
+
+#include "framework/journal.h"
+#include "framework/node.h"
+#include "framework/policy.h"
+
+namespace muster {
+
+// The values of one node label, numbered in order of their text.
+struct Domains {
+  static constexpr int32_t kNone = -1;
+
+  std::vector<int32_t> of_node;  // By NodeId. kNone for a node without the label.
+  int32_t count = 0;
+};
+
+class NodeTable {
+ public:
+  // One more than the largest NodeId. Not every id below it is a node that exists.
+  NodeId slots() const { return static_cast<NodeId>(slots_.size()); }
+  Node& operator[](NodeId id) const { return *slots_[id]; }
+  Node* find(const Name& name) const;
+
+  // The nodes that exist, in order of their names.
+  std::span<Node* const> by_name() const;
+  // By NodeId: the node's index in by_name().
+  std::span<const uint32_t> name_ranks() const;
+  // Valid until a node changes.
+  const Domains& domains(const Name& key) const;
+
+  int count() const { return count_; }
+  const Usage& capacity() const { return capacity_; }
+  bool any_soft_taint() const { return soft_taints_ > 0; }
+  int nodes_with_image(const Name& image) const;
+  const Journal& journal() const { return journal_; }
+
+  // Each returns whether a pod may now fit where it did not, or the reverse.
+  bool set(NodeInfo info);
+  bool remove(const Name& name);
+  void set_shards(std::vector<ShardSpec> shards);
+
+  // The node of this name, made up if it does not exist.
+  Node& ensure(const Name& name);
+  void add_pod(Node& node, Pod& pod);
+  void remove_pod(Node& node, Pod& pod);
+  // Frees the node's id if it neither exists nor has pods.
+  void collect(Node& node);
+
+ private:
+  void count_in_totals(const Node& node, int sign);
+  void assign_shard(Node& node);
+  void sort_by_name() const;
+
+  std::vector<std::unique_ptr<Node>> slots_;
+  std::vector<NodeId> free_slots_;
+  absl::flat_hash_map<Name, Node*> named_;
+  std::vector<ShardSpec> shards_;  // By name.
+  Journal journal_;
+
+  int count_ = 0;
+  int soft_taints_ = 0;
+  Usage capacity_;
+  absl::flat_hash_map<Name, int> image_counts_;
+
+  mutable bool sorted_ = true;
+  mutable std::vector<Node*> by_name_;
+  mutable std::vector<uint32_t> name_ranks_;
+  mutable absl::flat_hash_map<Name, std::unique_ptr<Domains>> domains_;
+};
+
+}  // namespace muster

@@ -1,0 +1,58 @@
+// Configured plugins, sorted by what they do.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <vector>
+
+#include "framework/plugin.h"
+
+namespace muster {
+
+struct Profile {
+  template <typename Scorer>
+  struct Weighted {
+    const Scorer* scorer;
+    int64_t weight;
+  };
+
+  // Enlists `plugin` under each interface that it implements. With a weight of 0 it does not score.
+  void add(std::unique_ptr<const Plugin> plugin, int weight = 0) {
+    auto enlist = [&]<typename Role>(std::vector<const Role*>& list) {
+      if (const auto* role = dynamic_cast<const Role*>(plugin.get())) list.push_back(role);
+    };
+    auto enlist_scorer = [&]<typename Role>(std::vector<Weighted<Role>>& list) {
+      const auto* role = dynamic_cast<const Role*>(plugin.get());
+      if (role != nullptr && weight > 0) list.push_back({role, weight});
+    };
+    enlist(filters);
+    enlist(cluster_filters);
+    enlist(orders);
+    enlist(admits);
+    enlist(reserves);
+    enlist_scorer(scores);
+    enlist_scorer(cluster_scores);
+    owned.push_back(std::move(plugin));
+  }
+
+  std::vector<const Filter*> filters;
+  std::vector<const ClusterFilter*> cluster_filters;
+  std::vector<Weighted<Score>> scores;
+  std::vector<Weighted<ClusterScore>> cluster_scores;
+  std::vector<const Order*> orders;
+  std::vector<const Admit*> admits;
+  std::vector<const Reserve*> reserves;
+  std::vector<std::unique_ptr<const Plugin>> owned;
+};
+
+struct Profiles {
+  Profile base;  // Orders and admits every gang, and serves each shard without a profile of its own.
+  std::map<Name, Profile> by_shard;
+
+  const Profile& of(const Name& shard) const {
+    const auto found = by_shard.find(shard);
+    return found != by_shard.end() ? found->second : base;
+  }
+};
+
+}  // namespace muster

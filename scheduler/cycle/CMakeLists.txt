@@ -1,0 +1,1 @@
+muster_library(muster_cycle muster_framework)

@@ -1,0 +1,72 @@
+// The scheduler without its I/O: changes, outcomes and a time go in, and Plans come out. The same
+// inputs give the same Plans.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include <absl/container/flat_hash_map.h>
+#include <absl/time/time.h>
+
+#include "framework/cluster.h"
+#include "framework/plan.h"
+#include "framework/profile.h"
+#include "scheduler/cycle/agenda.h"
+#include "scheduler/cycle/dispatch.h"
+#include "scheduler/cycle/node_chooser.h"
+#include "scheduler/cycle/roster.h"
+
+namespace muster {
+
+struct EngineOptions {
+  std::vector<Name> served_shards;  // Empty for all.
+  // No gang gets a turn while this many placements await their Outcome, so that an urgent pod never
+  // finds a long backlog between it and the API server.
+  size_t max_outstanding = 1024;
+};
+
+class Engine {
+ public:
+  Engine(Policy policy, Profiles profiles, EngineOptions options = {});
+
+  void configure(Policy policy, Profiles profiles);
+  void apply(Change change) { cluster_.apply(std::move(change)); }
+  void settle(const Outcome& outcome, absl::Time now);
+
+  // When run() next has something to do: the infinite past for at once, and the infinite future for
+  // not before the next Change or Outcome.
+  absl::Time due() const;
+  // One cycle. It may leave work for the next, so that a long line does not hold up new changes.
+  Plan run(absl::Time now);
+
+  const Cluster& cluster() const { return cluster_; }
+  const PendingPods& pending() const { return configured_->agenda.pending(); }
+
+ private:
+  // Everything that refers to the plugins, and so is replaced with them.
+  struct Configured {
+    Configured(const Cluster& cluster, Profiles new_profiles)
+        : profiles(std::move(new_profiles)), chooser(cluster, profiles), agenda(cluster, profiles.base) {}
+
+    Profiles profiles;
+    NodeChooser chooser;
+    Agenda agenda;
+  };
+
+  // Each returns whether the gang has members left to try in this cycle.
+  bool take_turn(const Workbench& bench, Roster& roster);
+  bool start(const Workbench& bench, Roster& roster);
+  bool grow(const Workbench& bench, Roster& roster);
+
+  void report(Pod& pod, const std::shared_ptr<const Wait>& wait);
+  void report_ready(Roster& roster, Wait wait);
+  Pod* release(const PodRef& pod);
+
+  EngineOptions options_;
+  Cluster cluster_;
+  std::unique_ptr<Configured> configured_;
+  Dispatch dispatch_;
+  std::vector<Report> reports_;
+};
+
+}  // namespace muster

@@ -1,0 +1,179 @@
+#include "scheduler/cycle/node_chooser.h"
+
+#include <algorithm>
+#include <map>
+
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
+
+namespace muster {
+namespace {
+
+// Bounds the cache of rankings to some 40 MiB, at 20 to 40 bytes for each node in each.
+constexpr size_t kMaxRankedNodes = 1'200'000;
+constexpr size_t kMinRankings = 64;
+constexpr size_t kMaxRankings = 1024;
+
+Verdict run_tests(const std::vector<NodeTest>& tests, const Node& node) {
+  for (const NodeTest& test : tests) {
+    if (const Verdict verdict = test(node); !verdict.ok()) return verdict;
+  }
+  return Verdict::fits();
+}
+
+}  // namespace
+
+const Ranking& NodeChooser::ranking(const std::shared_ptr<const Shape>& shape, const Name& shard) {
+  const Key key(shape, shard);
+  auto cached = rankings_.find(key);
+  if (cached == rankings_.end()) {
+    const size_t limit =
+        std::clamp(kMaxRankedNodes / (cluster_.nodes().slots() + 1), kMinRankings, kMaxRankings);
+    while (rankings_.size() >= limit) {
+      rankings_.erase(
+          std::ranges::min_element(rankings_, {}, [](const auto& entry) { return entry.second.last_use; }));
+    }
+    cached = rankings_.try_emplace(key, std::make_unique<Ranking>(shape, shard, profiles_.of(shard))).first;
+  }
+  cached->second.last_use = ++uses_;
+  cached->second.ranking->refresh(cluster_.nodes());
+  return *cached->second.ranking;
+}
+
+Name NodeChooser::shard_for(const Pod& pod, Topics& read) {
+  if (!pod.shard_name.empty()) return pod.shard_name;
+  if (cluster_.policy().shards.empty()) return kDefaultShard;
+  read.add(cluster_.nodes_changed());
+  auto could_take = [&](const Name& shard) {
+    return ranking(pod.shape, shard).count(Verdict::Kind::kNever) < cluster_.nodes().count();
+  };
+  if (could_take(kDefaultShard)) return kDefaultShard;
+  const Name* first = nullptr;
+  for (const ShardSpec& shard : cluster_.policy().shards) {
+    if ((first == nullptr || shard.name < *first) && could_take(shard.name)) first = &shard.name;
+  }
+  return first != nullptr ? *first : kDefaultShard;
+}
+
+std::vector<NodeTest> NodeChooser::prepare_tests(const Member& member, Topics& read) const {
+  std::vector<NodeTest> tests;
+  for (const ClusterFilter* filter : profiles_.of(member.shard).cluster_filters) {
+    if (NodeTest test = filter->prepare(cluster_, *member.pod, read)) tests.push_back(std::move(test));
+  }
+  return tests;
+}
+
+Node* NodeChooser::choose(const Member& member, Scope scope, Topics& read) {
+  const NodeTable& nodes = cluster_.nodes();
+  const Ranking& ranked = ranking(member);
+  if (!ranked.fits(ranked.best())) return nullptr;
+  const std::vector<NodeTest> tests = prepare_tests(member, read);
+  auto passes = [&](NodeId node) { return run_tests(tests, nodes[node]).ok(); };
+  auto visit_fitting = [&](auto visit) {
+    if (scope) {
+      for (const Node* node : *scope) {
+        if (ranked.fits(node->id)) visit(node->id);
+      }
+      return;
+    }
+    for (NodeId node = 0; node < nodes.slots(); ++node) {
+      if (ranked.fits(node)) visit(node);
+    }
+  };
+
+  std::vector<Profile::Weighted<ClusterScore>> scorers;
+  for (const auto& weighted : profiles_.of(member.shard).cluster_scores) {
+    if (weighted.scorer->applies(cluster_, *member.pod)) scorers.push_back(weighted);
+  }
+  if (scorers.empty()) {
+    if (!scope && passes(ranked.best())) return &nodes[ranked.best()];
+    Node* best = nullptr;
+    visit_fitting([&](NodeId node) {
+      if ((best == nullptr || ranked.better(node, best->id)) && passes(node)) best = &nodes[node];
+    });
+    return best;
+  }
+
+  std::vector<const Node*> feasible;
+  std::vector<int64_t> totals;
+  visit_fitting([&](NodeId node) {
+    if (!passes(node)) return;
+    feasible.push_back(&nodes[node]);
+    totals.push_back(ranked.score(node));
+  });
+  if (feasible.empty()) return nullptr;
+  for (const auto& [scorer, weight] : scorers) {
+    const std::vector<int64_t> scores = scorer->score_all(cluster_, *member.pod, feasible);
+    for (size_t i = 0; i < totals.size(); ++i) totals[i] += weight * scores[i];
+  }
+  const std::span<const uint32_t> ranks = nodes.name_ranks();
+  size_t best = 0;
+  for (size_t i = 1; i < totals.size(); ++i) {
+    if (totals[i] > totals[best] ||
+        (totals[i] == totals[best] && ranks[feasible[i]->id] < ranks[feasible[best]->id])) {
+      best = i;
+    }
+  }
+  return &nodes[feasible[best]->id];
+}
+
+std::string NodeChooser::explain(const Member& member) {
+  const NodeTable& nodes = cluster_.nodes();
+  const Ranking& ranked = ranking(member);
+  std::map<std::string, int, std::less<>> counts;
+  for (const auto& [judgement, count] : ranked.groups()) {
+    if (count == 0 || judgement.verdict.ok()) continue;
+    if (judgement.filter == nullptr) {
+      counts[absl::StrCat(judgement.verdict.reason, " \"", member.shard, "\"")] += count;
+      continue;
+    }
+    for (const std::string& phrase : judgement.filter->describe(judgement.verdict, *member.pod->shape)) {
+      counts[phrase] += count;
+    }
+  }
+  if (ranked.fits(ranked.best())) {
+    Topics unused;
+    const std::vector<NodeTest> tests = prepare_tests(member, unused);
+    absl::flat_hash_map<std::string_view, int> failures;
+    for (const Node* node : nodes.by_name()) {
+      const Verdict verdict = ranked.fits(node->id) ? run_tests(tests, *node) : Verdict::fits();
+      if (!verdict.ok()) ++failures[verdict.reason];
+    }
+    for (const auto& [reason, count] : failures) counts[std::string(reason)] += count;
+  }
+  std::vector<std::string> entries;
+  entries.reserve(counts.size());
+  for (const auto& [phrase, count] : counts) entries.push_back(absl::StrCat(count, " ", phrase));
+  std::ranges::sort(entries);
+  return absl::StrCat("0/", nodes.count(), " nodes are available", entries.empty() ? "" : ": ",
+                      absl::StrJoin(entries, ", "), ".");
+}
+
+void NodeChooser::watch_for_room(const Member& member, Topics& read) {
+  const Ranking& ranked = ranking(member);
+  Room& room = rooms_[Key(member.pod->shape, member.shard)];
+  room.reported.clear();
+  for (const auto& [judgement, count] : ranked.groups()) {
+    if (count > 0 && !judgement.verdict.ok()) room.reported.push_back(judgement);
+  }
+  read.add(room.topic);
+  read.add(cluster_.nodes_changed());
+}
+
+void NodeChooser::announce_room(News& news) {
+  if (news.freed.empty()) return;
+  std::ranges::sort(news.freed);
+  news.freed.erase(std::ranges::unique(news.freed).begin(), news.freed.end());
+  absl::erase_if(rooms_, [](const auto& entry) { return !entry.second.topic.watched(); });
+  for (const auto& [key, room] : rooms_) {
+    const auto& [shape, shard] = key;
+    const bool worth_a_try = std::ranges::any_of(news.freed, [&](NodeId id) {
+      const Node& node = cluster_.nodes()[id];
+      return node.exists &&
+             !std::ranges::contains(room.reported, judge(profiles_.of(shard), shard, *shape, node));
+    });
+    if (worth_a_try) news.announce(room.topic);
+  }
+}
+
+}  // namespace muster

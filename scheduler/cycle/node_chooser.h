@@ -1,0 +1,70 @@
+// Finds the best node for one pod, or says why there is none.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include <absl/container/flat_hash_map.h>
+
+#include "framework/profile.h"
+#include "scheduler/cycle/ranking.h"
+
+namespace muster {
+
+// A waiting pod, and the shard that it belongs to.
+struct Member {
+  Pod* pod = nullptr;
+  Name shard;
+};
+
+// The nodes that a search is held to. Null for all.
+using Scope = std::optional<std::span<const Node* const>>;
+
+class NodeChooser {
+ public:
+  NodeChooser(const Cluster& cluster, const Profiles& profiles) : cluster_(cluster), profiles_(profiles) {}
+
+  // The shard that the pod names, else the default one, unless only others could ever take it.
+  Name shard_for(const Pod& pod, Topics& read);
+
+  // Null if no node fits.
+  Node* choose(const Member& member, Scope scope, Topics& read);
+  // In kube-scheduler's form: `0/4 nodes are available: 4 Insufficient cpu.`
+  std::string explain(const Member& member);
+
+  // Up to date, and valid until the next call to any method.
+  const Ranking& ranking(const Member& member) { return ranking(member.pod->shape, member.shard); }
+
+  // Adds to `read` the Topics of any change to nodes that could let the member in.
+  void watch_for_room(const Member& member, Topics& read);
+  // Announces those Topics for the nodes that `news` says were freed.
+  void announce_room(News& news);
+
+ private:
+  using Key = std::pair<std::shared_ptr<const Shape>, Name>;
+
+  struct CachedRanking {
+    std::unique_ptr<Ranking> ranking;
+    uint64_t last_use = 0;
+  };
+
+  // Stands for all pods of one shape and shard that wait for room.
+  struct Room {
+    Topic topic;
+    std::vector<Judgement> reported;  // Any other is worth a new message.
+  };
+
+  const Ranking& ranking(const std::shared_ptr<const Shape>& shape, const Name& shard);
+  std::vector<NodeTest> prepare_tests(const Member& member, Topics& read) const;
+
+  const Cluster& cluster_;
+  const Profiles& profiles_;
+  absl::flat_hash_map<Key, CachedRanking> rankings_;
+  uint64_t uses_ = 0;
+  absl::flat_hash_map<Key, Room> rooms_;
+};
+
+}  // namespace muster

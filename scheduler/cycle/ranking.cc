@@ -1,0 +1,87 @@
+#include "scheduler/cycle/ranking.h"
+
+#include <algorithm>
+#include <bit>
+#include <numeric>
+
+namespace muster {
+
+Judgement judge(const Profile& profile, const Name& shard, const Shape& shape, const Node& node) {
+  if (node.shard != shard) return {.verdict = Verdict::never("node(s) were outside shard")};
+  Judgement first;
+  for (const Filter* filter : profile.filters) {
+    const Verdict verdict = filter->check(shape, node);
+    if (verdict.ok()) continue;
+    if (first.verdict.ok()) first = {filter, verdict};
+    if (verdict.kind == Verdict::Kind::kNever) {
+      first.verdict.kind = Verdict::Kind::kNever;
+      break;
+    }
+  }
+  return first;
+}
+
+Ranking::Ranking(std::shared_ptr<const Shape> shape, Name shard, const Profile& profile)
+    : shape_(std::move(shape)), shard_(std::move(shard)), profile_(profile) {}
+
+void Ranking::refresh(const NodeTable& nodes) {
+  name_ranks_ = nodes.name_ranks();
+  const bool replayed = nodes.slots() <= scores_.size() && nodes.journal().replay(seen_, [&](NodeId node) {
+    evaluate(nodes[node]);
+    for (size_t match = (scores_.size() + node) / 2; match > 0; match /= 2) play(match);
+  });
+  if (!replayed) rebuild(nodes);
+  seen_ = nodes.journal().end();
+}
+
+void Ranking::rebuild(const NodeTable& nodes) {
+  const size_t size = std::bit_ceil(std::max<size_t>(nodes.slots(), 2));
+  scores_.assign(size, kUnfit);
+  group_of_.assign(size, kAbsent);
+  groups_.clear();
+  for (NodeId node = 0; node < nodes.slots(); ++node) evaluate(nodes[node]);
+  winners_.resize(2 * size);
+  std::iota(winners_.begin() + size, winners_.end(), 0);
+  for (size_t match = size - 1; match > 0; --match) play(match);
+}
+
+void Ranking::evaluate(const Node& node) {
+  if (group_of_[node.id] != kAbsent) --groups_[group_of_[node.id]].nodes;
+  group_of_[node.id] = kAbsent;
+  scores_[node.id] = kUnfit;
+  if (!node.exists) return;
+
+  const Judgement judgement = judge(profile_, shard_, *shape_, node);
+  auto group = std::ranges::find(groups_, judgement, &Group::judgement);
+  if (group == groups_.end()) group = groups_.insert(group, {judgement});
+  ++group->nodes;
+  group_of_[node.id] = group - groups_.begin();
+  if (!judgement.verdict.ok()) return;
+
+  int64_t total = 0;
+  for (const auto& [scorer, weight] : profile_.scores) {
+    total += weight * std::clamp(scorer->score(*shape_, node), 0, kMaxScore);
+  }
+  scores_[node.id] = total;
+}
+
+void Ranking::play(size_t match) {
+  const NodeId left = winners_[2 * match];
+  const NodeId right = winners_[2 * match + 1];
+  winners_[match] = better(right, left) ? right : left;
+}
+
+bool Ranking::could_fit(NodeId node) const {
+  return group_of_[node] != kAbsent &&
+         groups_[group_of_[node]].judgement.verdict.kind != Verdict::Kind::kNever;
+}
+
+int Ranking::count(Verdict::Kind kind) const {
+  int nodes = 0;
+  for (const Group& group : groups_) {
+    if (group.judgement.verdict.kind == kind) nodes += group.nodes;
+  }
+  return nodes;
+}
+
+}  // namespace muster

@@ -1,0 +1,72 @@
+// Every node's verdict and score for one shape in one shard. Keeping it current costs only the nodes
+// that changed, and the best node is the root of a tournament tree.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "framework/profile.h"
+
+namespace muster {
+
+// The first Filter that a node fails. It is kNever if that or any later Filter says so.
+struct Judgement {
+  const Filter* filter = nullptr;  // Null if the node fits, or lies outside the shard.
+  Verdict verdict;
+
+  bool operator==(const Judgement&) const = default;
+};
+
+Judgement judge(const Profile& profile, const Name& shard, const Shape& shape, const Node& node);
+
+class Ranking {
+ public:
+  struct Group {
+    Judgement judgement;
+    int nodes = 0;
+  };
+
+  Ranking(std::shared_ptr<const Shape> shape, Name shard, const Profile& profile);
+
+  void refresh(const NodeTable& nodes);
+
+  bool fits(NodeId node) const { return scores_[node] != kUnfit; }
+  // Whether the node would fit if its pods left.
+  bool could_fit(NodeId node) const;
+  int64_t score(NodeId node) const { return scores_[node]; }
+  // Of nodes that score the same, the first by name is the better.
+  bool better(NodeId a, NodeId b) const {
+    return scores_[a] != scores_[b] ? scores_[a] > scores_[b] : fits(a) && name_ranks_[a] < name_ranks_[b];
+  }
+  // It fits unless none does.
+  NodeId best() const { return winners_[1]; }
+
+  // The nodes that exist, by judgement. A group may be empty.
+  std::span<const Group> groups() const { return groups_; }
+  int count(Verdict::Kind kind) const;
+
+ private:
+  static constexpr int64_t kUnfit = -1;
+  static constexpr uint32_t kAbsent = UINT32_MAX;
+
+  void rebuild(const NodeTable& nodes);
+  void evaluate(const Node& node);
+  void play(size_t match);
+
+  std::shared_ptr<const Shape> shape_;
+  Name shard_;
+  const Profile& profile_;
+  Journal::Position seen_ = 0;
+  std::span<const uint32_t> name_ranks_;
+
+  // By NodeId, padded to a power of two.
+  std::vector<int64_t> scores_;
+  std::vector<uint32_t> group_of_;
+  std::vector<Group> groups_;
+  // Match i is between the winners of 2i and 2i + 1. The second half is the nodes themselves.
+  std::vector<NodeId> winners_;
+};
+
+}  // namespace muster

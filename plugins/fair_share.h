@@ -1,0 +1,16 @@
+// Gangs within their queue's quota go first. Then the queue with the smallest dominant share beyond its
+// quota, for its weight, has the turn.
+#pragma once
+
+#include "framework/plugin.h"
+
+namespace muster {
+
+struct FairShare final : Order {
+  std::weak_ordering compare(const Standing& a, const Standing& b) const override {
+    if (a.within_quota != b.within_quota) return b.within_quota <=> a.within_quota;
+    return std::weak_order(a.weighted_share, b.weighted_share);
+  }
+};
+
+}  // namespace muster

@@ -1,0 +1,1 @@
+muster_test(test-binder muster_binder muster_launcher muster_test_support)

@@ -1,0 +1,1 @@
+muster_test(test-cache muster_cache muster_launcher muster_test_support)

@@ -1,0 +1,149 @@
+#include "scheduler/cache/informers.h"
+
+#include <algorithm>
+#include <optional>
+
+#include <catch2/catch_test_macros.hpp>
+
+#include "test/launcher/control_plane.h"
+#include "test/launcher/objects.h"
+#include "test/support/fake_transport.h"
+#include "test/support/manual_clock.h"
+
+namespace muster {
+namespace {
+
+struct Recorder {
+  Recorder(kube::Transport& transport, kube::Clock& clock)
+      : informers(
+            transport, clock, [this](Change change) { changes.push_back(std::move(change)); },
+            [this] { ++syncs; }) {}
+
+  template <class Message>
+  const Message* last() const {
+    for (auto change = changes.rbegin(); change != changes.rend(); ++change) {
+      if (const auto* message = std::get_if<Message>(&*change)) return message;
+    }
+    return nullptr;
+  }
+
+  std::vector<Change> changes;
+  int syncs = 0;
+  Informers informers;
+};
+
+struct OnFakes {
+  void list(const std::string& resource, const std::string& items = "") {
+    transport.open("GET", "/" + resource + "?limit")
+        .reply(200, R"({"metadata":{"resourceVersion":"1"},"items":[)" + items + "]}");
+  }
+  void event(const std::string& resource, const std::string& type, const std::string& object) {
+    transport.open("GET", "/" + resource + "?watch")
+        .write(R"({"type":")" + type + R"(","object":)" + object + "}\n");
+  }
+
+  test::ManualClock clock;
+  test::FakeTransport transport{clock};
+  Recorder seen{transport, clock};
+};
+
+TEST_CASE_METHOD(OnFakes, "syncing waits for pods and nodes however long they take") {
+  list("pods");
+  list("namespaces");
+  list("runtimeclasses");
+  clock.advance(absl::Seconds(20));
+  CHECK(seen.syncs == 0);
+  list("nodes");
+  CHECK(seen.syncs == 1);
+  CHECK(seen.changes.size() == 4);
+}
+
+TEST_CASE_METHOD(OnFakes, "an absent kind gets no Replace until it appears") {
+  list("pods");
+  list("nodes");
+  list("namespaces");
+  CHECK(seen.syncs == 0);
+  transport.open("GET", "/runtimeclasses").reply(404);
+  CHECK(seen.informers.synced());
+  CHECK(seen.last<Replace<RuntimeClassInfo>>() == nullptr);
+
+  clock.advance(absl::Seconds(5));
+  list("runtimeclasses", R"({"metadata":{"name":"gvisor"},"scheduling":{"nodeSelector":{"a":"b"}}})");
+  REQUIRE(seen.last<Replace<RuntimeClassInfo>>() != nullptr);
+  CHECK(seen.last<Replace<RuntimeClassInfo>>()->all ==
+        std::vector<RuntimeClassInfo>{{Name("gvisor"), {{"a", "b"}}}});
+  CHECK(seen.syncs == 1);
+}
+
+TEST_CASE_METHOD(OnFakes, "an optional kind that never answers delays syncing by a few seconds") {
+  list("pods");
+  list("nodes");
+  clock.advance(absl::Seconds(4));
+  CHECK(seen.syncs == 0);
+  clock.advance(absl::Seconds(2));
+  CHECK(seen.syncs == 1);
+  list("namespaces");
+  list("runtimeclasses");
+  CHECK(seen.syncs == 1);
+}
+
+TEST_CASE_METHOD(OnFakes, "a removal carries the last state") {
+  list("pods");
+  event("pods", "DELETED", R"({"metadata":{"uid":"u"},"status":{"phase":"Succeeded"}})");
+  REQUIRE(seen.last<Remove<PodInfo>>() != nullptr);
+  CHECK(seen.last<Remove<PodInfo>>()->info.ref.uid == "u");
+  CHECK(seen.last<Remove<PodInfo>>()->info.phase == PodInfo::Phase::kSucceeded);
+}
+
+TEST_CASE_METHOD(OnFakes, "an unreadable pod keeps its room, and an unreadable node takes no pods") {
+  list("pods", R"({"metadata":{"uid":"u"},"spec":{"nodeName":"n","tolerations":7,
+                   "containers":[{"resources":{"requests":{"cpu":"2"}}}]}},{"metadata":{"uid":"v"}})");
+  const std::vector<PodInfo> pods = seen.last<Replace<PodInfo>>()->all;
+  REQUIRE(pods.size() == 2);
+  CHECK(pods[0].bound_node.text() == "n");
+  CHECK(pods[0].shape->requests[kCpu] == 2000);
+  CHECK(pods[0].invalid.contains("tolerations"));
+  CHECK(pods[1].invalid.empty());
+
+  list("nodes", R"({"metadata":{"name":"n"}})");
+  event("nodes", "MODIFIED", R"({"metadata":{"name":"n"},"spec":{"taints":7}})");
+  REQUIRE(seen.last<Remove<NodeInfo>>() != nullptr);
+  CHECK(seen.last<Remove<NodeInfo>>()->info.name.text() == "n");
+}
+
+TEST_CASE("informers follow a real API server with only kube-scheduler's permissions") {
+  launcher::ControlPlane cluster({.kubelets = false});
+  cluster.api().create(launcher::node({.name = "n", .gpus = 8}));
+  kube::EventLoop loop;
+  const auto transport = launcher::connect(loop, cluster.settings(launcher::kKubeScheduler));
+  const Recorder seen(*transport, loop);
+  const auto run_until = [&](const std::function<bool()>& condition) {
+    return launcher::eventually([&] {
+      const kube::Handle stop = loop.after(absl::Milliseconds(50), [&] { loop.stop(); });
+      loop.run();
+      return condition();
+    });
+  };
+
+  REQUIRE(run_until([&] { return seen.syncs == 1 && seen.last<Replace<NamespaceInfo>>() != nullptr; }));
+  CHECK(gpus_in(seen.last<Replace<NodeInfo>>()->all.at(0).allocatable) == 8);
+  CHECK(
+      std::ranges::contains(seen.last<Replace<NamespaceInfo>>()->all, Name("default"), &NamespaceInfo::name));
+  CHECK(seen.last<Replace<RuntimeClassInfo>>() == nullptr);
+
+  cluster.api().create(
+      launcher::pod({.name = "p", .gpus = 2, .memory = "1.1Mi", .gang = "g", .min_members = 3}));
+  REQUIRE(run_until([&] { return seen.last<Set<PodInfo>>() != nullptr; }));
+  const PodInfo pod = seen.last<Set<PodInfo>>()->info;
+  CHECK(pod.invalid.empty());
+  CHECK(pod.min_members == 3);
+  CHECK(gpus_in(pod.shape->requests) == 2);
+  CHECK(pod.shape->requests[kMemory] == 1153434);
+
+  cluster.api().remove_now(launcher::pod_path("p"));
+  REQUIRE(run_until([&] { return seen.last<Remove<PodInfo>>() != nullptr; }));
+  CHECK(seen.last<Remove<PodInfo>>()->info.ref == pod.ref);
+}
+
+}  // namespace
+}  // namespace muster

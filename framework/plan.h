@@ -33,6 +33,8 @@ struct Report {
 struct Plan {
   std::vector<Start> starts;
   std::vector<Report> reports;
+
+  bool empty() const { return starts.empty() && reports.empty(); }
 };
 
 // Every Placement gets exactly one Outcome, unless the process is stopping.

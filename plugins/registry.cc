@@ -3,7 +3,7 @@
 #include <concepts>
 #include <ranges>
 
-#include "plugins/all.h"  // Generated: every header in this folder.
+#include <plugins/all.h>  // Generated: every header in this folder.
 
 namespace muster {
 namespace {

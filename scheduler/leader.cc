@@ -1,0 +1,83 @@
+#include "scheduler/leader.h"
+
+#include <absl/log/log.h>
+#include <absl/strings/escaping.h>
+#include <absl/time/clock.h>
+
+#include "plugins/registry.h"
+
+namespace muster {
+namespace {
+
+std::vector<Name> interned(const std::vector<std::string>& texts) { return {texts.begin(), texts.end()}; }
+
+void log_plan(const Plan& plan) {
+  for (const Start& start : plan.starts) {
+    const Placement& first = start.placements.front();
+    if (!start.gang.empty()) {
+      LOG(INFO) << (start.repair ? "Completing" : "Binding") << " gang " << first.pod.ns << "/" << start.gang
+                << ": " << start.placements.size() << " pod(s)";
+    }
+    for (const Placement& placement : start.placements) {
+      VLOG(1) << "Binding pod " << placement.pod.ns << "/" << placement.pod.name << " to node "
+              << placement.node;
+    }
+  }
+  for (const Report& report : plan.reports) {
+    VLOG(2) << "Pod " << report.pod.ns << "/" << report.pod.name << " waits ("
+            << reason_name(report.wait.reason) << "): " << absl::Utf8SafeCEscape(report.wait.message);
+  }
+}
+
+}  // namespace
+
+Leader::Leader(Services services, const Options& options, const Config& config)
+    : services_(std::move(services)),
+      options_(options),
+      engine_(policy_of(config), make_profiles(config), {.served_shards = interned(options.shards)},
+              [this](const Engine& engine, Plan plan, absl::Duration took) {
+                services_.metrics.cycle_ran(engine, took);
+                if (plan.empty()) return;
+                log_plan(plan);
+                services_.loop.post([this, plan = std::move(plan)]() mutable { carry_out(std::move(plan)); });
+              }),
+      binder_(services_.transport, services_.loop,
+              {.controller = options.scheduler_names.front(), .identity = options.election.identity},
+              [this](Outcome outcome) {
+                services_.metrics.settled(outcome);
+                engine_.post(
+                    [outcome = std::move(outcome)](Engine& engine) { engine.settle(outcome, absl::Now()); });
+              }),
+      informers_(
+          services_.transport, services_.loop,
+          [this](Change change) {
+            engine_.post(
+                [change = std::move(change)](Engine& engine) mutable { engine.apply(std::move(change)); });
+          },
+          [this] {
+            engine_.post([](Engine& engine) {
+              LOG(INFO) << "Scheduling, with " << engine.cluster().nodes().count() << " nodes and "
+                        << engine.cluster().pods().size() << " pods in the cluster";
+            });
+            engine_.start_cycles();
+            services_.on_synced();
+          }) {}
+
+void Leader::configure(const Config& config) {
+  engine_.post([policy = policy_of(config), profiles = make_profiles(config)](Engine& engine) mutable {
+    engine.configure(std::move(policy), std::move(profiles));
+  });
+}
+
+Policy Leader::policy_of(const Config& config) const {
+  Policy policy{.scheduler_names = interned(options_.scheduler_names), .queues = config.queues};
+  for (const ShardConfig& shard : config.shards) policy.shards.push_back(shard.spec);
+  return policy;
+}
+
+void Leader::carry_out(Plan plan) {
+  // After a long pause, the Lease may have run out before its timer has had a turn.
+  if (services_.still_leading()) binder_.submit(std::move(plan));
+}
+
+}  // namespace muster

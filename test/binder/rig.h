@@ -47,11 +47,9 @@ inline Json body_of(const Call& call) { return Json::parse(call.request.body).va
 
 struct Rig {
   explicit Rig(int max_in_flight = 4) {
-    binder.emplace(transport, clock, BinderOptions{.identity = "host_1", .max_in_flight = max_in_flight},
-                   [this](Outcome outcome) {
-                     const std::string pod = outcome.pod.name;
-                     CHECK(outcomes.emplace(pod, std::move(outcome)).second);
-                   });
+    binder.emplace(
+        transport, clock, BinderOptions{.identity = "host_1", .max_in_flight = max_in_flight},
+        [this](const Outcome& outcome) { CHECK(outcomes.emplace(outcome.pod.name, outcome).second); });
   }
 
   void submit(Plan plan) {

@@ -56,9 +56,9 @@ absl::Status Credentials::read_token() {
   const absl::StatusOr<std::string> token = file_or(settings_.token_file, settings_.token);
   if (!token.ok()) return token.status();
   if (settings_.token_file.empty()) return use_token(*token);
-  const absl::Status status = absl::StripAsciiWhitespace(*token).empty()
-                                  ? absl::InvalidArgumentError("the token is empty")
-                                  : use_token(*token);
+  absl::Status status = absl::StripAsciiWhitespace(*token).empty()
+                            ? absl::InvalidArgumentError("the token is empty")
+                            : use_token(*token);
   if (status.ok()) return status;
   return absl::InvalidArgumentError(absl::StrCat(settings_.token_file, ": ", status.message()));
 }

@@ -6,7 +6,7 @@
 #include "scheduler/kube/clock.h"
 
 namespace boost::asio {
-class io_context;
+class io_context;  // NOLINT(readability-identifier-naming): the name is Asio's.
 }
 
 namespace muster::kube {

@@ -1,0 +1,118 @@
+#include "test/e2e/scenario.h"
+
+#include <format>
+#include <utility>
+
+#include <absl/log/initialize.h>
+#include <catch2/matchers/catch_matchers_string.hpp>
+
+namespace muster::launcher {
+namespace {
+
+ControlPlane& shared_control_plane() {
+  [[maybe_unused]] static const bool quiet = (absl::InitializeLog(), true);
+  static ControlPlane cluster;
+  return cluster;
+}
+
+void empty_out(Client& api) {
+  for (const char* collection : {
+           "/api/v1/namespaces/default/pods",
+           "/api/v1/namespaces/default/events",
+           "/api/v1/nodes",
+           "/apis/node.k8s.io/v1/runtimeclasses",
+           "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicybindings",
+           "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicies",
+       }) {
+    api.remove_now(collection);
+  }
+  // The API server keeps a Lease of its own there.
+  api.remove_now(
+      "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases?labelSelector=!apiserver.kubernetes.io/"
+      "identity");
+}
+
+// Empty if the expectation holds.
+std::string fault_in(const Expectation& expected, PodStates pods) {
+  std::erase_if(pods.all, [&](const PodState& pod) { return !pod.name.starts_with(expected.pods); });
+  if (pods.all.empty()) return "some to exist";
+  if (pods.bound() != expected.bound || pods.waiting() != expected.waiting) {
+    return std::format("{} bound and {} waiting", expected.bound, expected.waiting);
+  }
+  if (expected.node_count && std::ssize(pods.nodes()) != *expected.node_count) {
+    return std::format("them on {} nodes", *expected.node_count);
+  }
+  for (const PodState& pod : pods.all) {
+    if (!pod.node.empty()) {
+      if (!pod.node.starts_with(expected.on)) return std::format("them on {}*", expected.on);
+      continue;
+    }
+    if (!expected.reason.empty() && pod.reason != expected.reason) return "the reason " + expected.reason;
+    for (const std::string& pattern : expected.says) {
+      if (!Catch::Matchers::Matches(".*" + pattern + ".*").match(pod.message))
+        return "a message with " + pattern;
+    }
+  }
+  return "";
+}
+
+}  // namespace
+
+std::string document(std::string_view kind, std::string_view name, std::string_view spec) {
+  return std::format("---\napiVersion: muster.scheduler/v1\nkind: {}\nmetadata: {{name: {}}}\nspec: {{{}}}\n",
+                     kind, name, spec);
+}
+
+Scenario::Scenario() : cluster(shared_control_plane()), api(cluster.api()) { empty_out(api); }
+
+void Scenario::configure(std::string_view yaml) { config_ = folder.write("muster.yaml", yaml); }
+
+Scheduler& Scenario::start(SchedulerOptions options) {
+  if (options.config.empty()) options.config = config_;
+  return schedulers_.emplace_back(cluster, options);
+}
+
+void Scenario::kill_all() { schedulers_.clear(); }
+
+void Scenario::expect(const std::vector<Expectation>& expectations, std::source_location caller) {
+  std::string unmet;
+  if (!eventually([&] { return (unmet = first_unmet(expectations)).empty(); })) fail(unmet, caller);
+
+  // It fits nowhere, so it takes nobody's room, and muster sends statuses after binds.
+  api.create(pod({.name = "sentinel", .cpu = "1M", .labels = {{"muster.scheduler/shard", sentinel_shard}}}));
+  await(
+      "the sentinel's status", [&] { return !find_pods(api, "sentinel").all.at(0).reason.empty(); }, caller);
+  api.remove_now(pod_path("sentinel"));
+
+  if (unmet = first_unmet(expectations); !unmet.empty()) fail(unmet + ", which held only briefly", caller);
+  SUCCEED();
+}
+
+void Scenario::await(std::string_view what, const std::function<bool()>& condition,
+                     std::source_location caller) {
+  if (!eventually(condition)) fail(what, caller);
+  SUCCEED();
+}
+
+void Scenario::set_phase(std::string_view pod_name, std::string_view phase) {
+  api.patch(pod_path(pod_name) + "/status", Json::Object{{"status", Json::Object{{"phase", phase}}}});
+}
+
+std::string Scenario::first_unmet(const std::vector<Expectation>& expectations) {
+  const PodStates pods = find_pods(api);
+  for (const Expectation& expected : expectations) {
+    const std::string fault = fault_in(expected, pods);
+    if (!fault.empty()) return std::format("of the pods {}*, {}", expected.pods, fault);
+  }
+  return "";
+}
+
+void Scenario::fail(std::string_view what, std::source_location caller) {
+  std::string report = std::format("{}:{}: expected {}\n\n{}", caller.file_name(), caller.line(), what,
+                                   find_pods(api).describe());
+  for (Scheduler& scheduler : schedulers_) report += "\nmuster's log:\n" + scheduler.process().log_tail();
+  FAIL(report);
+  std::unreachable();
+}
+
+}  // namespace muster::launcher

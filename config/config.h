@@ -32,6 +32,12 @@ struct Config {
   bool operator==(const Config&) const = default;
 };
 
+inline Policy policy_of(const Config& config, std::vector<Name> scheduler_names) {
+  Policy policy{.scheduler_names = std::move(scheduler_names), .queues = config.queues};
+  for (const ShardConfig& shard : config.shards) policy.shards.push_back(shard.spec);
+  return policy;
+}
+
 // What a file is validated against.
 struct ConfigContext {
   std::span<const PluginTraits> plugins;     // Must outlive the context.

@@ -33,8 +33,9 @@ void log_plan(const Plan& plan) {
 
 Leader::Leader(Services services, const Options& options, const Config& config)
     : services_(std::move(services)),
-      options_(options),
-      engine_(policy_of(config), make_profiles(config), {.served_shards = interned(options.shards)},
+      scheduler_names_(interned(options.scheduler_names)),
+      engine_(policy_of(config, scheduler_names_), make_profiles(config),
+              {.served_shards = interned(options.shards)},
               [this](const Engine& engine, Plan plan, absl::Duration took) {
                 services_.metrics.cycle_ran(engine, took);
                 if (plan.empty()) return;
@@ -64,15 +65,8 @@ Leader::Leader(Services services, const Options& options, const Config& config)
           }) {}
 
 void Leader::configure(const Config& config) {
-  engine_.post([policy = policy_of(config), profiles = make_profiles(config)](Engine& engine) mutable {
-    engine.configure(std::move(policy), std::move(profiles));
-  });
-}
-
-Policy Leader::policy_of(const Config& config) const {
-  Policy policy{.scheduler_names = interned(options_.scheduler_names), .queues = config.queues};
-  for (const ShardConfig& shard : config.shards) policy.shards.push_back(shard.spec);
-  return policy;
+  engine_.post([policy = policy_of(config, scheduler_names_), profiles = make_profiles(config)](
+                   Engine& engine) mutable { engine.configure(std::move(policy), std::move(profiles)); });
 }
 
 void Leader::carry_out(Plan plan) {

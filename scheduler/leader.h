@@ -32,11 +32,10 @@ class Leader {
   void drain(kube::Callback done) { binder_.drain(std::move(done)); }
 
  private:
-  Policy policy_of(const Config& config) const;
   void carry_out(Plan plan);
 
   Services services_;
-  const Options& options_;
+  std::vector<Name> scheduler_names_;
   EngineThread engine_;
   Binder binder_;
   Informers informers_;

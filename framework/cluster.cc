@@ -235,7 +235,7 @@ void Cluster::leave(Pod& pod) {
 }
 
 Gang& Cluster::gang_for(const Pod& pod) {
-  if (pod.gang != nullptr && pod.gang->name == pod.gang_name) return *pod.gang;
+  if (pod.gang != nullptr && pod.gang->ns == pod.ref.ns && pod.gang->name == pod.gang_name) return *pod.gang;
   const std::pair key(pod.ref.ns, pod.gang_name);
   if (const auto found = named_gangs_.find(key); found != named_gangs_.end()) return *found->second;
   const GangId id = ++last_gang_id_;

@@ -18,10 +18,6 @@ void log_plan(const Plan& plan) {
       LOG(INFO) << (start.repair ? "Completing" : "Binding") << " gang " << first.pod.ns << "/" << start.gang
                 << ": " << start.placements.size() << " pod(s)";
     }
-    for (const Placement& placement : start.placements) {
-      VLOG(1) << "Binding pod " << placement.pod.ns << "/" << placement.pod.name << " to node "
-              << placement.node;
-    }
   }
   for (const Report& report : plan.reports) {
     VLOG(2) << "Pod " << report.pod.ns << "/" << report.pod.name << " waits ("

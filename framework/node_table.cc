@@ -102,7 +102,9 @@ void NodeTable::count_in_totals(const Node& node, int sign) {
   capacity_.add(node.allocatable, sign);
   soft_taints_ += sign * std::ranges::count(node.taints, Effect::kPreferNoSchedule, &Taint::effect);
   for (const NodeImage& image : node.images) {
-    if ((image_counts_[image.name] += sign) == 0) image_counts_.erase(image.name);
+    int& nodes = image_counts_[image.name];
+    nodes += sign;
+    if (nodes == 0) image_counts_.erase(image.name);
   }
 }
 

@@ -26,7 +26,9 @@ auto anchors(const PodQuery& query) { return anchors(query.all_of.front()); }
 auto anchors(const PodTerm& term) { return anchors(term.pods); }
 
 void add(Tally& tally, NodeId node, int sign) {
-  if ((tally.pods_by_node[node] += sign) == 0) tally.pods_by_node.erase(node);
+  int& pods = tally.pods_by_node[node];
+  pods += sign;
+  if (pods == 0) tally.pods_by_node.erase(node);
 }
 
 }  // namespace

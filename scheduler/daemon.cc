@@ -94,8 +94,9 @@ class Daemon {
     LOG(INFO) << "Serving schedulerName " << absl::StrJoin(options_.scheduler_names, ", ")
               << ", connecting by " << settings->origin;
     auto transport = kube::make_http_transport(loop_, *std::move(settings));
-    if (transport.ok()) transport_ = *std::move(transport);
-    return transport.status();
+    if (!transport.ok()) return transport.status();
+    transport_ = *std::move(transport);
+    return absl::OkStatus();
   }
 
   absl::Status serve() {

@@ -6,9 +6,14 @@
 #include <variant>
 #include <vector>
 
+#include "framework/budgets.h"
+#include "framework/change_kinds.h"
+#include "framework/devices.h"
 #include "framework/labels.h"
 #include "framework/node.h"
 #include "framework/pod.h"
+#include "framework/storage.h"
+#include "framework/workloads.h"
 
 namespace muster {
 
@@ -26,27 +31,10 @@ struct RuntimeClassInfo {
   bool operator==(const RuntimeClassInfo&) const = default;
 };
 
-// The object was created or changed.
-template <typename Info>
-struct Set {
-  Info info;
-};
-
-// The object is gone. This carries its last known state.
-template <typename Info>
-struct Remove {
-  Info info;
-};
-
-// These are all objects of the kind, and any other is gone. A kind that never gets one is unreadable.
-template <typename Info>
-struct Replace {
-  std::vector<Info> all;
-};
-
 template <typename... Infos>
-using ChangeOf = std::variant<Set<Infos>..., Remove<Infos>..., Replace<Infos>...>;
+using ChangeWithParts = std::variant<Set<Infos>..., Remove<Infos>..., Replace<Infos>..., StorageChange,
+                                     DeviceChange, WorkloadChange, BudgetChange>;
 
-using Change = ChangeOf<PodInfo, NodeInfo, NamespaceInfo, RuntimeClassInfo>;
+using Change = ChangeWithParts<PodInfo, NodeInfo, NamespaceInfo, RuntimeClassInfo>;
 
 }  // namespace muster

@@ -27,7 +27,11 @@ std::vector<Name> names_gone(const absl::flat_hash_map<Name, Labels>& known, con
 Cluster::Cluster(Policy policy) { set_policy(std::move(policy)); }
 
 void Cluster::apply(Change change) {
-  std::visit(absl::Overload{[&]<typename Info>(Set<Info>& one) { set(std::move(one.info)); },
+  std::visit(absl::Overload{[&](StorageChange& part) { storage_.apply(std::move(part), news_); },
+                            [&](DeviceChange& part) { devices_.apply(std::move(part), news_); },
+                            [&](WorkloadChange& part) { workloads_.apply(std::move(part), news_); },
+                            [&](BudgetChange& part) { budgets_.apply(std::move(part), news_); },
+                            [&]<typename Info>(Set<Info>& one) { set(std::move(one.info)); },
                             [&]<typename Info>(Remove<Info>& one) { remove(one.info); },
                             [&]<typename Info>(Replace<Info>& kind) { replace(std::move(kind.all)); }},
              change);
@@ -39,6 +43,12 @@ Pod* Cluster::find_pod(std::string_view uid) const { return find_in(pods_, uid);
 const Gang* Cluster::find_gang(GangId id) const { return find_in(gangs_, id); }
 
 const Queue* Cluster::find_queue(const Name& name) const { return find_in(queues_, name); }
+
+bool Cluster::half_bound(const Census& census) const {
+  auto begun = [&](const Pod* pod) { return storage_.begun(*pod) || devices_.begun(*pod); };
+  return census.missing() > 0 &&
+         (census.placed + census.succeeded > 0 || std::ranges::any_of(census.waiting, begun));
+}
 
 Name Cluster::named_queue(const Pod& pod) const {
   if (!pod.queue_name.empty()) return pod.queue_name;
@@ -254,12 +264,16 @@ void Cluster::attach(Pod& pod, Node& node) {
   pod.node = &node;
   nodes_.add_pod(node, pod);
   counts_.count(pod, 1, news_);
+  storage_.count(pod, 1, news_);
+  devices_.count(pod, 1, news_);
   if (pod.queue == nullptr) return;
   pod.queue->used.add(pod.shape->requests);
   news_.announce(pod.queue->changed);
 }
 
 void Cluster::detach(Pod& pod) {
+  devices_.count(pod, -1, news_);
+  storage_.count(pod, -1, news_);
   counts_.count(pod, -1, news_);
   nodes_.remove_pod(*pod.node, pod);
   news_.freed.push_back(pod.node->id);

@@ -34,12 +34,18 @@ class Cluster {
   const NodeTable& nodes() const { return nodes_; }
   const Topic& nodes_changed() const { return nodes_changed_; }
   const PodCounts& counts() const { return counts_; }
+  const Storage& storage() const { return storage_; }
+  const Devices& devices() const { return devices_; }
+  const Workloads& workloads() const { return workloads_; }
+  const Budgets& budgets() const { return budgets_; }
   const auto& pods() const { return pods_; }
   const auto& queues() const { return queues_; }
   Pod* find_pod(std::string_view uid) const;
   const Gang* find_gang(GangId id) const;
   const Queue* find_queue(const Name& name) const;
 
+  // Whether the gang has started, or a write for one of its members has landed, and it is below its minimum.
+  bool half_bound(const Census& census) const;
   // The queue that the pod or its namespace names. Empty if neither does.
   Name named_queue(const Pod& pod) const;
   bool reads_namespaces() const { return reads_namespaces_; }
@@ -96,6 +102,10 @@ class Cluster {
   absl::flat_hash_map<Name, Labels> runtime_classes_;
   bool reads_runtime_classes_ = false;
   PodCounts counts_{nodes_, namespaces_};
+  Storage storage_;
+  Devices devices_;
+  Workloads workloads_;
+  Budgets budgets_;
 
   absl::flat_hash_map<std::string, std::unique_ptr<Pod>> pods_;  // By UID.
   absl::flat_hash_map<Name, absl::flat_hash_set<Pod*>> pods_by_namespace_;

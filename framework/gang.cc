@@ -12,7 +12,7 @@ Census take_census(const Gang& gang) {
   absl::flat_hash_set<Name> live_controllers;
   for (Pod* pod : gang.members) {
     if (pod->phase != Pod::Phase::kLive || pod->terminating) continue;
-    live_controllers.insert(pod->controller);
+    live_controllers.insert(pod->controller.uid);
     census.minimum = std::max(census.minimum, pod->min_members);
     if (pod->node != nullptr) ++census.placed;
     if (pod->waiting()) census.waiting.push_back(pod);
@@ -20,7 +20,7 @@ Census take_census(const Gang& gang) {
   // Yesterday's run under the same gang name has another controller, and is no part of today's.
   for (const Pod* pod : gang.members) {
     if (pod->phase != Pod::Phase::kSucceeded || pod->terminating ||
-        !live_controllers.contains(pod->controller))
+        !live_controllers.contains(pod->controller.uid))
       continue;
     ++census.succeeded;
     census.minimum = std::max(census.minimum, pod->min_members);

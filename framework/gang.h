@@ -23,7 +23,6 @@ struct Census {
   int succeeded = 0;          // Only those of the present run.
   std::vector<Pod*> waiting;  // Oldest first.
 
-  bool half_bound() const { return placed + succeeded > 0 && missing() > 0; }
   int missing() const { return std::max(0, minimum - placed - succeeded); }
 };
 

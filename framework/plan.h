@@ -33,8 +33,9 @@ struct Report {
 struct Plan {
   std::vector<Start> starts;
   std::vector<Report> reports;
+  std::vector<ClaimRelease> claim_releases;
 
-  bool empty() const { return starts.empty() && reports.empty(); }
+  bool empty() const { return starts.empty() && reports.empty() && claim_releases.empty(); }
 };
 
 // Every Placement gets exactly one Outcome, unless the process is stopping.

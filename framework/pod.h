@@ -11,6 +11,8 @@
 #include <absl/time/time.h>
 
 #include "framework/labels.h"
+#include "framework/pod_claims.h"
+#include "framework/pod_volumes.h"
 #include "framework/relations.h"
 #include "framework/shape.h"
 
@@ -48,6 +50,16 @@ struct PodRef {
   bool operator==(const PodRef&) const = default;
 };
 
+// The object that controls a pod. All empty if there is none.
+struct Owner {
+  Name api_version;
+  Name kind;
+  Name name;
+  Name uid;
+
+  bool operator==(const Owner&) const = default;
+};
+
 // The part of a pod that changes with every write and has no bearing on where it goes.
 struct PodRevision {
   std::string resource_version;
@@ -68,12 +80,14 @@ struct PodInfo {
   Relations relations;
   // One for each init container and container, with `:latest` added where there is no tag or digest.
   std::vector<Name> images;
+  PodVolumes volumes;
+  PodClaims claims;
   Phase phase = Phase::kLive;
   bool terminating = false;
   bool gated = false;
   int32_t priority = 0;
   absl::Time created;
-  Name controller;  // The UID of the controlling owner, if any.
+  Owner controller;
 
   // What the pod says of its gang, queue and shard. Empty or 0 where it is silent.
   Name gang_name;
@@ -91,6 +105,8 @@ struct PodInfo {
 // What Reserve plugins chose for a pod beside its node.
 struct Reservation {
   std::map<std::string, std::string> annotations;  // Written together with the binding.
+  VolumeChoices volumes;
+  DeviceChoices devices;
 
   bool operator==(const Reservation&) const = default;
 };

@@ -49,7 +49,7 @@ struct Profiles {
   Profile base;  // Orders and admits every gang, and serves each shard without a profile of its own.
   std::map<Name, Profile> by_shard;
 
-  const Profile& of(const Name& shard) const {
+  const Profile& of(const Name& /*scheduler*/, const Name& shard) const {
     const auto found = by_shard.find(shard);
     return found != by_shard.end() ? found->second : base;
   }

@@ -1,3 +1,4 @@
+muster_subdirectories()
 muster_library(muster_plugins muster_config muster_framework)
 
 # Includes every header here, so that a new plugin is one file and one line in registry.cc.

@@ -45,8 +45,13 @@ const std::vector<Entry>& entries() {
       plugin<NodeAffinity>("NodeAffinity", 20),
       plugin<NodePorts>("NodePorts"),
       plugin<NodeResourcesFit>("NodeResourcesFit", 1),
+      plugin<VolumeRestrictions>("VolumeRestrictions"),
+      plugin<NodeVolumeLimits>("NodeVolumeLimits"),
+      plugin<VolumeBinding>("VolumeBinding"),
+      plugin<VolumeZone>("VolumeZone"),
       plugin<PodTopologySpread>("PodTopologySpread", 20),
       plugin<InterPodAffinity>("InterPodAffinity", 20),
+      plugin<DynamicResources>("DynamicResources"),
       plugin<QueueLimit>("QueueLimit"),
       plugin<GpuPacking>("GpuPacking", 5),
   };

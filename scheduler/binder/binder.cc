@@ -8,7 +8,9 @@
 
 #include <absl/log/log.h>
 
+#include "scheduler/binder/claim_step.h"
 #include "scheduler/binder/event_writer.h"
+#include "scheduler/binder/limited_transport.h"
 #include "scheduler/binder/start_run.h"
 #include "scheduler/binder/status_writer.h"
 
@@ -21,6 +23,9 @@ using binder::StartRun;
 // unless a binding was refused lately.
 constexpr int kLongBacklog = 256;
 constexpr absl::Duration kRefusalMemory = absl::Minutes(5);
+
+// Requests in flight for volumes, claims and evictions.
+constexpr int kSideRequests = 16;
 
 // Statuses and Events in flight.
 constexpr int kWritesBesideBinds = 1;
@@ -37,8 +42,10 @@ class Binder::Dispatcher {
       : clock_(clock),
         max_in_flight_(std::max(options.max_in_flight, 1)),
         on_outcome_(std::move(on_outcome)),
+        side_transport_(transport, kSideRequests),
+        releaser_(side_transport_, clock),
         context_{
-            transport, clock, [this] { wake(); },
+            transport, side_transport_, clock, [this] { wake(); },
             [this](const Placement& placement, Outcome outcome) { record(placement, std::move(outcome)); }},
         events_(transport, clock, options.controller, options.identity, context_.on_change),
         statuses_(transport, clock, events_, context_.on_change) {}
@@ -46,8 +53,12 @@ class Binder::Dispatcher {
   void submit(Plan plan) {
     if (draining_) return;
     for (Report& report : plan.reports) statuses_.report(std::move(report));
+    for (const ClaimRelease& release : plan.claim_releases) releaser_.release(release);
     for (Start& start : plan.starts) {
-      for (const Placement& placement : start.placements) statuses_.cancel(placement.pod);
+      for (const Placement& placement : start.placements) {
+        statuses_.cancel(placement.pod);
+        releaser_.cancel(placement.pod);
+      }
       backlog_ += std::ssize(start.placements);
       (start.repair ? repairs_ : starts_).push_back(std::move(start));
     }
@@ -82,7 +93,9 @@ class Binder::Dispatcher {
   void step() {
     awake_ = false;
     for (StartRun& run : runs_) run.advance();
-    if (draining_) runs_.remove_if([](const StartRun& run) { return !run.repair() && !run.begun(); });
+    if (draining_)
+      runs_.remove_if(
+          [](const StartRun& run) { return (!run.repair() || run.waits_for_volumes()) && !run.begun(); });
     send_binds();
     runs_.remove_if([](const StartRun& run) { return run.done(); });
     if (!draining_) send_writes();
@@ -130,8 +143,7 @@ class Binder::Dispatcher {
     backlog_ -= std::ssize(start.placements);
     const bool hurry = backlog_ >= kLongBacklog && clock_.elapsed() - last_refusal_ > kRefusalMemory;
     const bool preflight = start.placements.size() > 1 && !start.repair && !hurry;
-    runs_.emplace_back(context_, std::move(start),
-                       preflight ? StartRun::Phase::kPreflight : StartRun::Phase::kBind);
+    runs_.emplace_back(context_, std::move(start), preflight);
   }
 
   void send_writes() {
@@ -168,6 +180,8 @@ class Binder::Dispatcher {
   kube::Clock& clock_;
   int max_in_flight_;
   std::function<void(Outcome)> on_outcome_;
+  binder::LimitedTransport side_transport_;
+  binder::ClaimReleaser releaser_;
   StartRun::Context context_;
   binder::EventWriter events_;
   binder::StatusWriter statuses_;

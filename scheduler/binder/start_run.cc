@@ -7,14 +7,17 @@
 #include <absl/strings/escaping.h>
 #include <absl/strings/str_cat.h>
 
+#include "scheduler/binder/claim_step.h"
+#include "scheduler/binder/volume_step.h"
+
 namespace muster::binder {
 
-StartRun::StartRun(const Context& context, Start start, Phase first)
+StartRun::StartRun(const Context& context, Start start, bool preflight)
     : context_(context),
       repair_(start.repair),
-      phase_(first),
       unsent_(std::move_iterator(start.placements.begin()), std::move_iterator(start.placements.end())) {
   refuse_malformed();
+  if (!preflight) passed_ = std::exchange(unsent_, {});
   advance();
 }
 
@@ -41,11 +44,34 @@ void StartRun::advance() {
     }
     return true;
   });
+  if (prepared_) finish_preparation();
   if (failure_) withdraw_rest();
-  if (phase_ == Phase::kPreflight && done()) {
-    phase_ = Phase::kBind;
-    unsent_ = std::exchange(passed_, {});
+  while (phase_ != Phase::kBind && unsent_.empty() && calls_.empty() && !preparation_ && !passed_.empty()) {
+    enter(static_cast<Phase>(std::to_underlying(phase_) + 1));
   }
+}
+
+void StartRun::enter(Phase phase) {
+  phase_ = phase;
+  if (phase == Phase::kBind) {
+    unsent_ = std::exchange(passed_, {});
+    return;
+  }
+  const auto prepare = phase == Phase::kVolumes ? bind_volumes : allocate_claims;
+  preparation_ = prepare(context_.side_transport, context_.clock, std::vector(passed_.begin(), passed_.end()),
+                         [this](std::optional<Preparation::Failure> failure) {
+                           prepared_.emplace(std::move(failure));
+                           context_.on_change();
+                         });
+}
+
+void StartRun::finish_preparation() {
+  preparation_.reset();
+  const std::optional<Preparation::Failure> failure = *std::exchange(prepared_, std::nullopt);
+  if (!failure) return;
+  const auto member = std::ranges::find(passed_, failure->uid, [](const Placement& p) { return p.pod.uid; });
+  settle(*member, {member->pod, Outcome::Kind::kRefused, failure->message});
+  passed_.erase(member);
 }
 
 void StartRun::settle(const Placement& placement, Outcome outcome) {

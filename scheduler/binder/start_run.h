@@ -10,6 +10,7 @@
 
 #include "framework/plan.h"
 #include "scheduler/binder/bind_call.h"
+#include "scheduler/binder/preparation.h"
 
 namespace muster::binder {
 
@@ -17,18 +18,21 @@ class StartRun {
  public:
   enum class Phase {
     kPreflight,  // Dry runs, so that a webhook or a member just deleted stops the gang while it is whole.
+    kVolumes,
+    kClaims,  // After volumes, which take long and can fail, so that devices are not held meanwhile.
     kBind,
   };
 
   // What a run needs from its owner, who outlives it.
   struct Context {
     kube::Transport& transport;
+    kube::Transport& side_transport;  // For what takes no slot, and so must limit itself.
     kube::Clock& clock;
     std::function<void()> on_change;  // advance() has work to do.
     std::function<void(const Placement&, Outcome)> on_outcome;
   };
 
-  StartRun(const Context& context, Start start, Phase first);
+  StartRun(const Context& context, Start start, bool preflight);
 
   // Reports the calls that have ended, and enters the next phase if this one is over.
   void advance();
@@ -37,7 +41,8 @@ class StartRun {
   // Returns whether that request repeats one that failed.
   bool send_next();
 
-  bool done() const { return unsent_.empty() && calls_.empty(); }
+  bool done() const { return outstanding() == 0; }
+  bool waits_for_volumes() const { return phase_ == Phase::kVolumes; }
   bool repair() const { return repair_; }
   // Whether stopping now could leave the gang half-bound.
   bool begun() const;
@@ -46,16 +51,20 @@ class StartRun {
 
  private:
   void refuse_malformed();
+  void enter(Phase phase);
+  void finish_preparation();
   void settle(const Placement& placement, Outcome outcome);
   void withdraw_rest();
 
   const Context& context_;
   bool repair_;
-  Phase phase_;
+  Phase phase_ = Phase::kPreflight;
   // A member with no Outcome is in one of these three.
   std::deque<Placement> unsent_;
   std::list<BindCall> calls_;
   std::deque<Placement> passed_;  // Through this phase, and waiting for the others.
+  std::unique_ptr<Preparation> preparation_;
+  std::optional<std::optional<Preparation::Failure>> prepared_;  // Set once that is done.
   bool any_bound_ = false;
   std::optional<std::string> failure_;  // Why the rest are withdrawn.
 };

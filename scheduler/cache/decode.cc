@@ -5,8 +5,10 @@
 #include <utility>
 
 #include "scheduler/cache/constraints.h"
+#include "scheduler/cache/device_kinds.h"
 #include "scheduler/cache/pod_keys.h"
 #include "scheduler/cache/requests.h"
+#include "scheduler/cache/storage_kinds.h"
 
 namespace muster {
 namespace {
@@ -24,9 +26,10 @@ std::optional<Wait> condition_of(const wire::PodStatus& status) {
   return std::nullopt;
 }
 
-Name controller_of(const kube::ObjectMeta& metadata) {
+Owner controller_of(const kube::ObjectMeta& metadata) {
   const auto owner = std::ranges::find_if(metadata.owner_references, &kube::OwnerReference::controller);
-  return owner == metadata.owner_references.end() ? Name() : Name(owner->uid);
+  if (owner == metadata.owner_references.end()) return {};
+  return {Name(owner->api_version), Name(owner->kind), Name(owner->name), Name(owner->uid)};
 }
 
 std::vector<Name> images_of(const wire::PodSpec& spec) {
@@ -81,6 +84,8 @@ PodInfo decode_pod(const wire::Pod& pod) {
                .bound_node = Name(pod.spec.node_name),
                .relations = cache::relations_of(pod),
                .images = images_of(pod.spec),
+               .volumes = cache::volumes_of(pod),
+               .claims = cache::claims_of(pod),
                .phase = phase_of(pod.status),
                .terminating = metadata.deletion_timestamp.has_value(),
                .gated = !pod.spec.scheduling_gates.empty(),

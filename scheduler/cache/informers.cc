@@ -7,66 +7,17 @@
 #include <absl/log/log.h>
 #include <absl/strings/str_cat.h>
 
+#include "scheduler/cache/budget_kinds.h"
 #include "scheduler/cache/decode.h"
+#include "scheduler/cache/device_kinds.h"
+#include "scheduler/cache/storage_kinds.h"
 #include "scheduler/kube/reflector.h"
 
 namespace muster {
 namespace {
 
-constexpr bool kRequired = false;
-constexpr bool kOptional = true;
-
 // How long optional kinds may keep scheduling waiting, once the required ones are listed.
 constexpr absl::Duration kPatience = absl::Seconds(5);
-
-// Makes what was read of a malformed object safe to use. If that cannot be, it counts as absent.
-bool salvage(PodInfo& pod, const absl::Status& error) {
-  pod.invalid = absl::StrCat("muster cannot read this pod: ", error.message());
-  return !pod.ref.uid.empty();
-}
-bool salvage(auto& /*info*/, const absl::Status& /*error*/) { return false; }
-
-template <class Wire, class Info>
-class Informer final : public kube::Reflector::Listener {
- public:
-  Informer(std::string path, Info (*decode)(const Wire&), const std::function<void(Change)>& on_change,
-           std::function<void()> on_answer)
-      : path_(std::move(path)), decode_(decode), on_change_(on_change), on_answer_(std::move(on_answer)) {}
-
-  void begin_list() override { staged_.clear(); }
-  void stage(const kube::Source& object) override {
-    if (auto [info, usable] = read(object); usable) staged_.push_back(std::move(info));
-  }
-  void replace() override {
-    on_change_(Replace<Info>{std::exchange(staged_, {})});
-    on_answer_();
-  }
-  void upsert(const kube::Source& object) override {
-    auto [info, usable] = read(object);
-    on_change_(usable ? Change(Set<Info>{std::move(info)}) : Change(Remove<Info>{std::move(info)}));
-  }
-  void remove(const kube::Source& object) override { on_change_(Remove<Info>{read(object).first}); }
-  void unavailable() override { on_answer_(); }
-
- private:
-  // The value, and whether it can stand for the object.
-  std::pair<Info, bool> read(const kube::Source& object) const {
-    Wire wire;
-    const absl::Status status = kube::read_into(object, wire);
-    if (status.ok()) return {decode_(wire), true};
-    kube::log_undecodable(path_, object, status);
-    wire.metadata = kube::metadata_of(object);
-    Info info = decode_(wire);
-    const bool usable = salvage(info, status);
-    return {std::move(info), usable};
-  }
-
-  std::string path_;
-  Info (*decode_)(const Wire&);
-  const std::function<void(Change)>& on_change_;
-  std::function<void()> on_answer_;
-  std::vector<Info> staged_;
-};
 
 }  // namespace
 
@@ -83,21 +34,24 @@ Informers::Informers(kube::Transport& transport, kube::Clock& clock, std::functi
       clock_(clock),
       on_change_(std::move(on_change)),
       on_synced_(std::move(on_synced)) {
+  cache::Kinds kinds;
   // Pods that have ended are watched too: a Succeeded member counts toward its gang.
-  watch("/api/v1/pods", kRequired, decode_pod);
-  watch("/api/v1/nodes", kRequired, decode_node);
-  watch("/api/v1/namespaces", kOptional, decode_namespace);
-  watch("/apis/node.k8s.io/v1/runtimeclasses", kOptional, decode_runtime_class);
+  kinds.require("/api/v1/pods", decode_pod);
+  kinds.require("/api/v1/nodes", decode_node);
+  kinds.watch("/api/v1/namespaces", decode_namespace);
+  kinds.watch("/apis/node.k8s.io/v1/runtimeclasses", decode_runtime_class);
+  cache::watch_budgets(kinds);
+  cache::watch_storage(kinds);
+  cache::watch_devices(kinds);
+  for (auto& [collection, make_listener] : kinds.all) add(std::move(collection), make_listener);
 }
 
 Informers::~Informers() = default;
 
-template <class Wire, class Info>
-void Informers::watch(const char* path, bool optional, Info (*decode)(const Wire&)) {
+void Informers::add(kube::Collection collection, const cache::MakeListener& make_listener) {
   Kind& kind = *kinds_.emplace_back(std::make_unique<Kind>());
-  kind.collection = {.path = path, .optional = optional};
-  kind.informer =
-      std::make_unique<Informer<Wire, Info>>(path, decode, on_change_, [this, &kind] { answered(kind); });
+  kind.collection = std::move(collection);
+  kind.informer = make_listener(on_change_, [this, &kind] { answered(kind); });
   kind.reflector.emplace(transport_, clock_, kind.collection, *kind.informer);
 }
 

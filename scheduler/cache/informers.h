@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "framework/change.h"
+#include "scheduler/cache/kinds.h"
 #include "scheduler/kube/clock.h"
 #include "scheduler/kube/transport.h"
 
@@ -26,8 +27,7 @@ class Informers {
  private:
   struct Kind;
 
-  template <class Wire, class Info>
-  void watch(const char* path, bool optional, Info (*decode)(const Wire&));
+  void add(kube::Collection collection, const cache::MakeListener& make_listener);
   void answered(Kind& kind);
   void finish_sync();
 

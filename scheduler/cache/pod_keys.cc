@@ -151,7 +151,6 @@ std::string read_keys(const kube::ObjectMeta& metadata, PodInfo& info) {
 }
 
 std::string unchecked_rule(const wire::Pod& pod, const Resources& requests) {
-  constexpr std::string_view kUseAnotherScheduler = "remove it, or give the pod another schedulerName";
   for (const char* key : kSharingAnnotations) {
     if (pod.metadata.annotations.contains(key)) {
       return unsupported(absl::StrCat("annotation ", key), kUseWholeGpus);
@@ -162,13 +161,6 @@ std::string unchecked_rule(const wire::Pod& pod, const Resources& requests) {
       return unsupported(absl::StrCat("the request for ", resource), kUseWholeGpus);
     }
   }
-  for (const wire::Volume& volume : pod.spec.volumes) {
-    if (const std::string_view kind = volume.source.kind(); !kind.empty()) {
-      return unsupported(absl::StrCat("volume ", in_quotes(volume.name), " (", kind, ")"),
-                         kUseAnotherScheduler);
-    }
-  }
-  if (!pod.spec.resource_claims.empty()) return unsupported("spec.resourceClaims", kUseAnotherScheduler);
   if (const std::string where = foreign_gang(pod);
       !where.empty() && find(pod.metadata.labels, kGangLabel.text()) == nullptr) {
     return unsupported(

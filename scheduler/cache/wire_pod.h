@@ -1,7 +1,6 @@
 // The API's Pod, as far as muster reads it. See scheduler/kube/wire.h.
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <map>
 #include <optional>
@@ -9,17 +8,14 @@
 #include <string_view>
 #include <vector>
 
+#include "scheduler/cache/wire_pod_claims.h"
+#include "scheduler/cache/wire_pod_volumes.h"
 #include "scheduler/cache/wire_selectors.h"
 #include "scheduler/kube/wire.h"
 
 namespace muster::wire {
 
 using ResourceList = std::map<std::string, kube::QuantityText>;
-
-// An object of which only the presence matters.
-struct Present {
-  void fields(auto& /*f*/) {}
-};
 
 // Limits are left out: the server has copied them into any missing request.
 struct ResourceRequirements {
@@ -73,51 +69,6 @@ struct Toleration {
   }
 };
 
-// Only the kinds of source that limit where a pod can go: claims, and disks that attach to a node.
-struct VolumeSource {
-  struct Kind {
-    std::string_view name;
-    int number;
-  };
-  static constexpr auto kKinds = std::to_array<Kind>({{"persistentVolumeClaim", 10},
-                                                      {"ephemeral", 29},
-                                                      {"gcePersistentDisk", 3},
-                                                      {"awsElasticBlockStore", 4},
-                                                      {"iscsi", 8},
-                                                      {"rbd", 11},
-                                                      {"cinder", 13},
-                                                      {"fc", 17},
-                                                      {"vsphereVolume", 20},
-                                                      {"azureDisk", 22},
-                                                      {"photonPersistentDisk", 23},
-                                                      {"portworxVolume", 24},
-                                                      {"scaleIO", 25}});
-
-  std::array<std::optional<Present>, kKinds.size()> present;
-
-  // Empty for a source of any other kind.
-  std::string_view kind() const {
-    for (size_t i = 0; i < kKinds.size(); ++i) {
-      if (present[i]) return kKinds[i].name;
-    }
-    return {};
-  }
-
-  void fields(auto& f) {
-    for (size_t i = 0; i < kKinds.size(); ++i) f(kKinds[i].name, kKinds[i].number, present[i]);
-  }
-};
-
-struct Volume {
-  std::string name;
-  VolumeSource source;
-
-  void fields(auto& f) {
-    f("name", 1, name);
-    f.inlined(2, source);
-  }
-};
-
 struct PodSpec {
   std::string node_name;
   std::string scheduler_name;
@@ -133,7 +84,7 @@ struct PodSpec {
   std::string runtime_class_name;
   std::vector<Present> scheduling_gates;
   std::vector<Volume> volumes;
-  std::vector<Present> resource_claims;
+  std::vector<PodResourceClaim> resource_claims;
   std::optional<Present> workload_ref;      // Kubernetes 1.35.
   std::optional<Present> scheduling_group;  // From 1.36.
 
@@ -190,12 +141,14 @@ struct PodStatus {
   std::vector<PodCondition> conditions;
   std::vector<ContainerStatus> container_statuses;
   std::vector<ContainerStatus> init_container_statuses;
+  std::vector<PodResourceClaimStatus> resource_claim_statuses;
 
   void fields(auto& f) {
     f("phase", 1, phase);
     f("conditions", 2, conditions);
     f("containerStatuses", 8, container_statuses);
     f("initContainerStatuses", 10, init_container_statuses);
+    f("resourceClaimStatuses", 15, resource_claim_statuses);
   }
 };
 

@@ -10,6 +10,11 @@
 
 namespace muster::wire {
 
+// An object of which only the presence matters.
+struct Present {
+  void fields(auto& /*f*/) {}
+};
+
 // Both a LabelSelectorRequirement and a NodeSelectorRequirement.
 struct Requirement {
   std::string key;

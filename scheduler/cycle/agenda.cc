@@ -53,12 +53,13 @@ void Agenda::line_up(GangId gang) {
             .pod = oldest.ref.name,
             .gang = gang};
   turn.standing.priority = std::ranges::max(census.waiting, {}, &Pod::priority)->priority;
-  if (!census.half_bound()) {
+  if (!cluster_.half_bound(census)) {
     turn.standing.queue = oldest.queue->name;
     turn.standing.queue_declared = oldest.queue->declared;
   }
   for (const Pod* pod : census.waiting | std::views::take(std::max(census.missing(), 1))) {
     turn.ask.add(pod->shape->requests);
+    turn.ask.add(cluster_.devices().gpus_wanted(*pod));
   }
   std::unique_ptr<Line>& line = lines_[turn.standing.queue];
   if (!line) line = std::make_unique<Line>(before_);
@@ -114,6 +115,8 @@ void Agenda::remove(GangId gang) {
 }
 
 void Agenda::begin_round() {
+  capacity_ = cluster_.nodes().capacity();
+  capacity_.add(cluster_.devices().capacity());
   heads_ = {};
   last_queue_ = Name();
   // A heap's layout depends on the order of pushes, but what it yields does not.
@@ -127,7 +130,7 @@ void Agenda::push_head(const Name& name) {
   const Turn& first = *line->second->begin();
   Head head{first.standing, &first};
   head.standing.within_quota = queue.within_quota(first.ask);
-  head.standing.weighted_share = queue.weighted_share(cluster_.nodes().capacity());
+  head.standing.weighted_share = queue.weighted_share(capacity_);
   std::vector<Head>& heap = heads_[queue.declared ? 1 : 0];
   heap.push_back(std::move(head));
   std::ranges::push_heap(heap, std::bind_front(&Agenda::after, this));

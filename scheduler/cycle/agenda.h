@@ -99,6 +99,7 @@ class Agenda {
   // One heap for undeclared queues and one for declared ones. Priority orders only the first kind
   // among themselves, so a single heap would have no consistent order.
   std::array<std::vector<Head>, 2> heads_;
+  Usage capacity_;
   Name last_queue_;
   bool repaired_ = false;  // Repairs change shares and lines, so the heaps are then built anew.
 };

@@ -28,7 +28,7 @@ void Engine::configure(Policy policy, Profiles profiles) {
 absl::Time Engine::due() const {
   const bool may_place =
       configured_->agenda.anyone_in_line() && dispatch_.outstanding() < options_.max_outstanding;
-  if (may_place || cluster_.has_news() || dispatch_.has_ready() || !reports_.empty())
+  if (may_place || cluster_.has_news() || dispatch_.has_ready() || !plan_.empty())
     return absl::InfinitePast();
   return configured_->agenda.next_alarm();
 }
@@ -55,12 +55,13 @@ Plan Engine::run(absl::Time now) {
       rosters.erase(roster);
     }
   }
-  return {dispatch_.take_ready(), std::exchange(reports_, {})};
+  plan_.starts = dispatch_.take_ready();
+  return std::exchange(plan_, {});
 }
 
 bool Engine::take_turn(const Workbench& bench, Roster& roster) {
   for (auto& [pod, wait] : std::exchange(roster.held, {}))
-    report(*pod, std::make_shared<Wait>(std::move(wait)));
+    report(*pod, std::make_shared<Wait>(std::move(wait)), roster.read);
   if (roster.blocked) report_ready(roster, *roster.blocked);
   if (roster.ready.empty()) return false;
   return roster.missing > 0 ? start(bench, roster) : grow(bench, roster);
@@ -86,7 +87,7 @@ bool Engine::grow(const Workbench& bench, Roster& roster) {
     if (placed) {
       dispatch_.add(roster.gang->id, {roster.gang->name, *std::move(placements)}, false);
     } else {
-      report(*next->pod, std::make_shared<Wait>(std::move(placements.error())));
+      report(*next->pod, std::make_shared<Wait>(std::move(placements.error())), roster.read);
     }
   }
   roster.ready.erase(roster.ready.begin(), next);
@@ -95,12 +96,13 @@ bool Engine::grow(const Workbench& bench, Roster& roster) {
 
 void Engine::report_ready(Roster& roster, Wait wait) {
   const auto shared = std::make_shared<const Wait>(std::move(wait));
-  for (const Member& member : std::exchange(roster.ready, {})) report(*member.pod, shared);
+  for (const Member& member : std::exchange(roster.ready, {})) report(*member.pod, shared, roster.read);
 }
 
-void Engine::report(Pod& pod, const std::shared_ptr<const Wait>& wait) {
+void Engine::report(Pod& pod, const std::shared_ptr<const Wait>& wait, Topics& read) {
+  plan_.claim_releases.append_range(cluster_.devices().releases_for(pod, read));
   if (pod.reported && *pod.reported == *wait) return;
-  Report& entry = reports_.emplace_back(pod.ref, pod.revision, *wait);
+  Report& entry = plan_.reports.emplace_back(pod.ref, pod.revision, *wait);
   // The last report may be written and not yet seen, so the condition that the pod shows proves nothing.
   if (pod.reported && pod.revision.condition == *wait) entry.revision.condition.reset();
   pod.reported = wait;
@@ -119,11 +121,13 @@ void Engine::settle(const Outcome& outcome, absl::Time now) {
   if (!refused && outcome.kind != Outcome::Kind::kWithdrawn) return;
   Pod* pod = release(outcome.pod);
   if (pod == nullptr || pod->gang == nullptr) return;
+  Topics unused;  // The gang gets another turn in any case.
   if (refused) ++pod->refusals;
   configured_->agenda.back_off(pod->gang->id, now + backoff_after(pod->refusals));
   report(*pod,
          std::make_shared<Wait>(refused ? Wait::Reason::kInvalidRequest : Wait::Reason::kWaitingForMembers,
-                                outcome.message));
+                                outcome.message),
+         unused);
 }
 
 }  // namespace muster

@@ -58,7 +58,7 @@ class Engine {
   bool start(const Workbench& bench, Roster& roster);
   bool grow(const Workbench& bench, Roster& roster);
 
-  void report(Pod& pod, const std::shared_ptr<const Wait>& wait);
+  void report(Pod& pod, const std::shared_ptr<const Wait>& wait, Topics& read);
   void report_ready(Roster& roster, Wait wait);
   Pod* release(const PodRef& pod);
 
@@ -66,7 +66,7 @@ class Engine {
   Cluster cluster_;
   std::unique_ptr<Configured> configured_;
   Dispatch dispatch_;
-  std::vector<Report> reports_;
+  Plan plan_;  // What the next run() returns, less the Starts.
 };
 
 }  // namespace muster

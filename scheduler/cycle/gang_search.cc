@@ -74,7 +74,7 @@ class Search {
     Node* node = bench_.chooser.choose(member, tied_.contains(member.pod) ? domain_ : Scope(), roster_.read);
     if (node == nullptr) return false;
     Reservation reservation;
-    for (const Reserve* plugin : bench_.profiles.of(member.shard).reserves) {
+    for (const Reserve* plugin : bench_.profiles.of(member.pod->scheduler, member.shard).reserves) {
       plugin->reserve(bench_.cluster, *member.pod, *node, reservation);
     }
     transaction.place(*member.pod, *node, std::move(reservation));

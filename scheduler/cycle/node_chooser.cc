@@ -23,8 +23,8 @@ Verdict run_tests(const std::vector<NodeTest>& tests, const Node& node) {
 
 }  // namespace
 
-const Ranking& NodeChooser::ranking(const std::shared_ptr<const Shape>& shape, const Name& shard) {
-  const Key key(shape, shard);
+const Ranking& NodeChooser::ranking(const Pod& pod, const Name& shard) {
+  const Key key = key_of(pod, shard);
   auto cached = rankings_.find(key);
   if (cached == rankings_.end()) {
     const size_t limit =
@@ -33,7 +33,10 @@ const Ranking& NodeChooser::ranking(const std::shared_ptr<const Shape>& shape, c
       rankings_.erase(
           std::ranges::min_element(rankings_, {}, [](const auto& entry) { return entry.second.last_use; }));
     }
-    cached = rankings_.try_emplace(key, std::make_unique<Ranking>(shape, shard, profiles_.of(shard))).first;
+    cached =
+        rankings_
+            .try_emplace(key, std::make_unique<Ranking>(pod.shape, shard, *std::get<const Profile*>(key)))
+            .first;
   }
   cached->second.last_use = ++uses_;
   cached->second.ranking->refresh(cluster_.nodes());
@@ -45,7 +48,7 @@ Name NodeChooser::shard_for(const Pod& pod, Topics& read) {
   if (cluster_.policy().shards.empty()) return kDefaultShard;
   read.add(cluster_.nodes_changed());
   auto could_take = [&](const Name& shard) {
-    return ranking(pod.shape, shard).count(Verdict::Kind::kNever) < cluster_.nodes().count();
+    return ranking(pod, shard).count(Verdict::Kind::kNever) < cluster_.nodes().count();
   };
   if (could_take(kDefaultShard)) return kDefaultShard;
   const Name* first = nullptr;
@@ -57,7 +60,7 @@ Name NodeChooser::shard_for(const Pod& pod, Topics& read) {
 
 std::vector<NodeTest> NodeChooser::prepare_tests(const Member& member, Topics& read) const {
   std::vector<NodeTest> tests;
-  for (const ClusterFilter* filter : profiles_.of(member.shard).cluster_filters) {
+  for (const ClusterFilter* filter : profiles_.of(member.pod->scheduler, member.shard).cluster_filters) {
     if (NodeTest test = filter->prepare(cluster_, *member.pod, read)) tests.push_back(std::move(test));
   }
   return tests;
@@ -82,7 +85,7 @@ Node* NodeChooser::choose(const Member& member, Scope scope, Topics& read) {
   };
 
   std::vector<Profile::Weighted<ClusterScore>> scorers;
-  for (const auto& weighted : profiles_.of(member.shard).cluster_scores) {
+  for (const auto& weighted : profiles_.of(member.pod->scheduler, member.shard).cluster_scores) {
     if (weighted.scorer->applies(cluster_, *member.pod)) scorers.push_back(weighted);
   }
   if (scorers.empty()) {
@@ -151,7 +154,7 @@ std::string NodeChooser::explain(const Member& member) {
 
 void NodeChooser::watch_for_room(const Member& member, Topics& read) {
   const Ranking& ranked = ranking(member);
-  Room& room = rooms_[Key(member.pod->shape, member.shard)];
+  Room& room = rooms_[key_of(*member.pod, member.shard)];
   room.reported.clear();
   for (const auto& [judgement, count] : ranked.groups()) {
     if (count > 0 && !judgement.verdict.ok()) room.reported.push_back(judgement);
@@ -166,11 +169,10 @@ void NodeChooser::announce_room(News& news) {
   news.freed.erase(std::ranges::unique(news.freed).begin(), news.freed.end());
   absl::erase_if(rooms_, [](const auto& entry) { return !entry.second.topic.watched(); });
   for (const auto& [key, room] : rooms_) {
-    const auto& [shape, shard] = key;
+    const auto& [shape, shard, profile] = key;
     const bool worth_a_try = std::ranges::any_of(news.freed, [&](NodeId id) {
       const Node& node = cluster_.nodes()[id];
-      return node.exists &&
-             !std::ranges::contains(room.reported, judge(profiles_.of(shard), shard, *shape, node));
+      return node.exists && !std::ranges::contains(room.reported, judge(*profile, shard, *shape, node));
     });
     if (worth_a_try) news.announce(room.topic);
   }

@@ -36,7 +36,7 @@ class NodeChooser {
   std::string explain(const Member& member);
 
   // Up to date, and valid until the next call to any method.
-  const Ranking& ranking(const Member& member) { return ranking(member.pod->shape, member.shard); }
+  const Ranking& ranking(const Member& member) { return ranking(*member.pod, member.shard); }
 
   // Adds to `read` the Topics of any change to nodes that could let the member in.
   void watch_for_room(const Member& member, Topics& read);
@@ -44,7 +44,7 @@ class NodeChooser {
   void announce_room(News& news);
 
  private:
-  using Key = std::pair<std::shared_ptr<const Shape>, Name>;
+  using Key = std::tuple<std::shared_ptr<const Shape>, Name, const Profile*>;
 
   struct CachedRanking {
     std::unique_ptr<Ranking> ranking;
@@ -57,7 +57,10 @@ class NodeChooser {
     std::vector<Judgement> reported;  // Any other is worth a new message.
   };
 
-  const Ranking& ranking(const std::shared_ptr<const Shape>& shape, const Name& shard);
+  Key key_of(const Pod& pod, const Name& shard) const {
+    return {pod.shape, shard, &profiles_.of(pod.scheduler, shard)};
+  }
+  const Ranking& ranking(const Pod& pod, const Name& shard);
   std::vector<NodeTest> prepare_tests(const Member& member, Topics& read) const;
 
   const Cluster& cluster_;

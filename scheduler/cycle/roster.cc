@@ -62,7 +62,7 @@ Roster call_roll(const Workbench& bench, const Gang& gang) {
   Roster roster{.gang = &gang,
                 .minimum = census.minimum,
                 .missing = census.missing(),
-                .half_bound = census.half_bound()};
+                .half_bound = bench.cluster.half_bound(census)};
   Member elsewhere;
   for (Pod* pod : census.waiting) {
     Member member{pod, bench.chooser.shard_for(*pod, roster.read)};

@@ -150,7 +150,7 @@ TEST_CASE("a pod's identity and state") {
   CHECK(info.terminating);
   CHECK(info.phase == PodInfo::Phase::kSucceeded);
   CHECK(info.created == absl::FromUnixSeconds(60));
-  CHECK(info.controller.text() == "job");
+  CHECK(info.controller.uid.text() == "job");
   CHECK(info.labels == Labels{{"app", "x"}});
   CHECK(info.shape->runtime_class.text() == "gvisor");
   CHECK(info.shape->node_selector == Labels{{"zone", "a"}});
@@ -290,11 +290,7 @@ TEST_CASE("a pod that muster cannot schedule as written says what to change, and
       {"", "", R"(,"overhead":{"gpu.intel.com/tiles":"1"})", "gpu.intel.com/tiles"},
       {"", "", R"(,"overhead":{"gpu.intel.com/i915":"1"})", nullptr},
       {"", "", R"(,"overhead":{"memory":"1K"})", R"("memory" is "1K")"},
-      {"", "", R"(,"volumes":[{"name":"v","persistentVolumeClaim":{}}])", R"("v" (persistentVolumeClaim))"},
-      {"", "", R"(,"volumes":[{"name":"v","ephemeral":{}}])", "(ephemeral)"},
-      {"", "", R"(,"volumes":[{"name":"a","emptyDir":{}},{"name":"v","rbd":{}}])", R"("v" (rbd))"},
       {"", "", R"(,"volumes":[{"projected":{}},{"hostPath":{}},{"nfs":{}},{"csi":{}}])", nullptr},
-      {"", "", R"(,"resourceClaims":[{"name":"gpu"}])", "spec.resourceClaims"},
       {R"("scheduling.x-k8s.io/pod-group":"g")", "", "", "label scheduling.x-k8s.io/pod-group"},
       {"", R"("scheduling.k8s.io/group-name":"g")", "", "annotation scheduling.k8s.io/group-name"},
       {"", "", R"(,"workloadRef":{"name":"w"})", "spec.workloadRef"},

@@ -75,10 +75,10 @@ TEST_CASE("Succeeded members count only toward their own run") {
   auto done = [](const char* controller) {
     return pod("done").gang("g", 2).on("n").with([&](PodInfo& p) {
       p.phase = Pod::Phase::kSucceeded;
-      p.controller = Name(controller);
+      p.controller.uid = Name(controller);
     });
   };
-  const PodInfo next = pod("next").gang("g", 2).with([](PodInfo& p) { p.controller = Name("today"); });
+  const PodInfo next = pod("next").gang("g", 2).with([](PodInfo& p) { p.controller.uid = Name("today"); });
   World world;
   world.add(node("n"), done("yesterday"), next);
   CHECK(world.run().empty());

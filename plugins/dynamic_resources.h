@@ -1,0 +1,10 @@
+// DynamicResources
+#pragma once
+
+#include "framework/plugin.h"
+
+namespace muster {
+
+struct DynamicResources final : Plugin {};
+
+}  // namespace muster

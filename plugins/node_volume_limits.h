@@ -1,0 +1,10 @@
+// NodeVolumeLimits
+#pragma once
+
+#include "framework/plugin.h"
+
+namespace muster {
+
+struct NodeVolumeLimits final : Plugin {};
+
+}  // namespace muster

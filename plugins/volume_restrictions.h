@@ -1,0 +1,10 @@
+// VolumeRestrictions
+#pragma once
+
+#include "framework/plugin.h"
+
+namespace muster {
+
+struct VolumeRestrictions final : Plugin {};
+
+}  // namespace muster

@@ -5,7 +5,7 @@
 
 namespace muster::launcher {
 
-Scheduler::Scheduler(ControlPlane& cluster, const SchedulerOptions& options) {
+Scheduler::Scheduler(ControlPlane& cluster, const SchedulerOptions& options) : admin_token_(cluster.token()) {
   Command command = {MUSTER_PROGRAM, "--kubeconfig=" + cluster.kubeconfig(options.user).string(),
                      std::format("--leader-elect={}", options.leader_elect), "--bind-address=127.0.0.1",
                      std::format("--secure-port={}", port_)};
@@ -16,6 +16,10 @@ Scheduler::Scheduler(ControlPlane& cluster, const SchedulerOptions& options) {
 }
 
 std::string Scheduler::url() const { return std::format("https://127.0.0.1:{}", port_); }
+
+kube::Response Scheduler::get(const std::string& path) const {
+  return get(path, path.starts_with("/metrics") ? admin_token_ : "");
+}
 
 kube::Response Scheduler::get(const std::string& path, const std::string& token) const {
   // muster signs its own certificate, so there is nothing to verify it against.

@@ -26,14 +26,18 @@ class Scheduler {
   Process& process() { return *process_; }
   std::string url() const;
 
-  // Fetches one of its endpoints. The status is 0 if there was no answer.
-  kube::Response get(const std::string& path, const std::string& token = "") const;
+  // Fetches one of its endpoints. The status is 0 if there was no answer. /metrics is sent the admin's
+  // token, and the others none.
+  kube::Response get(const std::string& path) const;
+  // An empty token sends none.
+  kube::Response get(const std::string& path, const std::string& token) const;
 
   // Waits for /readyz. Throws, with the log, if muster exits or takes too long.
   void wait_until_ready();
 
  private:
   const std::uint16_t port_ = free_port();
+  const std::string admin_token_;
   std::unique_ptr<Process> process_;
 };
 

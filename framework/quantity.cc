@@ -9,8 +9,7 @@
 namespace muster {
 namespace {
 
-constexpr int64_t kNanosPerUnit = 1'000'000'000;
-constexpr Int128 kMaxNanos = Int128{kUncountable} * kNanosPerUnit;
+constexpr Int128 kMaxNanos = Int128{kUncountable} * Quantity::kNanosPerUnit;
 constexpr std::string_view kDigits = "0123456789";
 
 // A suffix multiplies by 10^tens * 1024^kibis.

@@ -16,11 +16,16 @@ inline constexpr int64_t kUncountable = std::numeric_limits<int64_t>::max();
 
 class Quantity {
  public:
+  static constexpr int64_t kNanosPerUnit = 1'000'000'000;
+
   Quantity() = default;
 
   // Null if `text` is no quantity. Rounds away from zero to a billionth, and saturates at 2^63 - 1.
   static std::optional<Quantity> parse(std::string_view text);
 
+  static Quantity whole(int64_t units) { return Quantity(Int128{units} * kNanosPerUnit); }
+
+  Int128 nanos() const { return nanos_; }
   // Both round up and saturate.
   int64_t units() const;
   int64_t millis() const;
@@ -30,6 +35,7 @@ class Quantity {
     return *this;
   }
   friend Quantity operator+(Quantity a, Quantity b) { return a += b; }
+  friend Quantity operator-(Quantity a, Quantity b) { return Quantity(a.nanos_ - b.nanos_); }
   auto operator<=>(const Quantity&) const = default;
 
  private:

@@ -1,5 +1,5 @@
 muster_subdirectories()
-muster_library(muster_plugins muster_config muster_framework)
+muster_library(muster_plugins muster_cel muster_config muster_framework)
 
 # Includes every header here, so that a new plugin is one file and one line in registry.cc.
 file(GLOB headers CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} *.h)

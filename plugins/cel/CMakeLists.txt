@@ -1,0 +1,1 @@
+muster_library(muster_cel muster_framework absl::statusor Boost::headers)

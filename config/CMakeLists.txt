@@ -1,1 +1,1 @@
-muster_library(muster_config muster_framework absl::statusor absl::strings yaml-cpp::yaml-cpp)
+muster_library(muster_config muster_framework absl::statusor absl::strings absl::time yaml-cpp::yaml-cpp)

@@ -67,6 +67,14 @@ PluginSettingsByName read_plugins(const Field& field, std::span<const PluginTrai
   return settings;
 }
 
+std::optional<EvictionPolicy::Scope> read_eviction_scope(const Field& field) {
+  using enum EvictionPolicy::Scope;
+  constexpr std::array<std::string_view, 3> kScopes = {"own", "all", "none"};
+  const std::optional<std::string_view> scope = field.one_of("value", kScopes);
+  if (!scope) return std::nullopt;
+  return scope == "own" ? kOwn : scope == "all" ? kAll : kNone;
+}
+
 QueueSpec read_queue(const Field& name, const Field& spec) {
   spec.allow_only({"quota", "limit", "weight"}, /*unsupported=*/{"parent", "priority", "namespaces"});
   QueueSpec queue{.name = read_label_safe_name(name),
@@ -109,7 +117,11 @@ class ConfigReader {
   }
 
   Config finish() && {
-    if (const SchedulerDocument* chosen = choose_scheduler()) config_.plugins = chosen->plugins;
+    if (const SchedulerDocument* chosen = choose_scheduler()) {
+      config_.plugins = chosen->plugins;
+      config_.evict = chosen->evict;
+      config_.gang_grace_period = chosen->gang_grace_period;
+    }
     return std::move(config_);
   }
 
@@ -117,6 +129,8 @@ class ConfigReader {
   struct SchedulerDocument {
     Field name;
     PluginSettingsByName plugins;
+    std::optional<EvictionPolicy::Scope> evict;
+    std::optional<absl::Duration> gang_grace_period;
   };
 
   void read_list(const Field& list) {
@@ -139,8 +153,11 @@ class ConfigReader {
     } else if (kind == "SchedulingShard") {
       config_.shards.push_back(read_shard(name, spec, context_.plugins));
     } else {
-      spec.allow_only({"plugins"}, /*unsupported=*/{"reserveAfter", "gangGracePeriod", "evict"});
-      schedulers_.push_back({name, read_plugins(spec["plugins"], context_.plugins, Scope::kScheduler)});
+      spec.allow_only({"plugins", "evict", "gangGracePeriod"}, /*unsupported=*/{"reserveAfter"});
+      schedulers_.push_back({.name = name,
+                             .plugins = read_plugins(spec["plugins"], context_.plugins, Scope::kScheduler),
+                             .evict = read_eviction_scope(spec["evict"]),
+                             .gang_grace_period = spec["gangGracePeriod"].duration()});
     }
   }
 
@@ -173,6 +190,23 @@ class ConfigReader {
 
 }  // namespace
 
+Policy policy_of(const Config& config, std::vector<Name> scheduler_names) {
+  Policy policy{.scheduler_names = std::move(scheduler_names), .queues = config.queues};
+  for (const ShardConfig& shard : config.shards) policy.shards.push_back(shard.spec);
+  EvictionPolicy& eviction = policy.eviction;
+  if (!config.profiles.empty()) {
+    policy.scheduler_names.clear();
+    eviction.scope = EvictionPolicy::Scope::kAll;
+  }
+  for (const ProfileConfig& profile : config.profiles) {
+    policy.scheduler_names.push_back(profile.scheduler);
+    if (!profile.preempts) eviction.never_for.push_back(profile.scheduler);
+  }
+  eviction.scope = config.evict.value_or(eviction.scope);
+  eviction.gang_grace_period = config.gang_grace_period.value_or(eviction.gang_grace_period);
+  return policy;
+}
+
 absl::StatusOr<Config> parse_config(std::string_view text, std::string_view file_name,
                                     const ConfigContext& context) {
   YamlFile file(text, file_name);
@@ -183,6 +217,7 @@ absl::StatusOr<Config> parse_config(std::string_view text, std::string_view file
   }
   Config config = std::move(reader).finish();
   if (!file.status().ok()) return file.status();
+  config.notices = file.notices();
   return config;
 }
 

@@ -1,4 +1,4 @@
-// The config file: its SchedulerConfig, Queue and SchedulingShard documents, read and validated.
+// The config file: muster's own documents and a KubeSchedulerConfiguration, read and validated.
 #pragma once
 
 #include <filesystem>
@@ -22,26 +22,53 @@ struct ShardConfig {
   bool operator==(const ShardConfig&) const = default;
 };
 
+// One profile of a KubeSchedulerConfiguration.
+struct ProfileConfig {
+  Name scheduler;
+  PluginSettingsByName plugins;  // A plugin that is not named here or in a layer above does not score.
+  bool preempts = true;
+
+  bool operator==(const ProfileConfig&) const = default;
+};
+
+// What both flags and a KubeSchedulerConfiguration can say. It is read once, at start.
+struct ProcessConfig {
+  std::optional<std::string> kubeconfig;
+  std::optional<bool> leader_elect;
+  std::optional<std::string> lease_name;
+  std::optional<std::string> lease_namespace;
+  std::optional<absl::Duration> lease_duration;
+  std::optional<absl::Duration> renew_deadline;
+  std::optional<absl::Duration> retry_period;
+
+  bool operator==(const ProcessConfig&) const = default;
+};
+
 struct Config {
   PluginSettingsByName plugins;
   std::vector<QueueSpec> queues;  // In the file's order.
   // In the file's order. An entry named kDefaultShard only carries plugin settings: its selector is
   // empty, yet it stands for the nodes that no other shard matches.
   std::vector<ShardConfig> shards;
+  std::optional<EvictionPolicy::Scope> evict;
+  std::optional<absl::Duration> gang_grace_period;
+
+  // Empty without a KubeSchedulerConfiguration. With one, these are the scheduler names to serve.
+  std::vector<ProfileConfig> profiles;
+  ProcessConfig process;
+  std::vector<std::string> notices;  // A line to log for each setting that has no effect.
 
   bool operator==(const Config&) const = default;
 };
 
-inline Policy policy_of(const Config& config, std::vector<Name> scheduler_names) {
-  Policy policy{.scheduler_names = std::move(scheduler_names), .queues = config.queues};
-  for (const ShardConfig& shard : config.shards) policy.shards.push_back(shard.spec);
-  return policy;
-}
+// `scheduler_names` are served unless the config has profiles.
+Policy policy_of(const Config& config, std::vector<Name> scheduler_names);
 
 // What a file is validated against.
 struct ConfigContext {
   std::span<const PluginTraits> plugins;     // Must outlive the context.
   std::vector<std::string> scheduler_names;  // Choose among several SchedulerConfig documents.
+  bool names_given = false;  // By a flag, so they rename an only profile, or choose among several.
 };
 
 // Refuses a bad file whole, with a message of the form `FILE:LINE: field.path: what is wrong`.

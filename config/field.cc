@@ -88,6 +88,18 @@ std::optional<int> Field::integer(int min, int max) const {
   return std::nullopt;
 }
 
+std::optional<absl::Duration> Field::duration() const {
+  constexpr std::string_view kExpected = "a duration such as 15s or 1h30m";
+  if (!holds(Type::kScalar, kExpected)) return std::nullopt;
+  absl::Duration value;
+  if (absl::ParseDuration(node_->text, &value) && value >= absl::ZeroDuration() &&
+      value != absl::InfiniteDuration()) {
+    return value;
+  }
+  fail_expecting(kExpected);
+  return std::nullopt;
+}
+
 std::optional<std::string_view> Field::one_of(std::string_view noun,
                                               std::span<const std::string_view> names) const {
   const std::optional<std::string_view> name = text();
@@ -103,6 +115,10 @@ Field Field::required() const {
 
 void Field::fail(std::string_view problem) const {
   if (file_->status_.ok()) file_->status_ = located_error(file_->name_, line_, path_, problem);
+}
+
+void Field::note(std::string_view remark) const {
+  file_->notices_.emplace_back(located_error(file_->name_, line_, path_, remark).message());
 }
 
 void Field::fail_expecting(std::string_view expected) const {

@@ -13,6 +13,7 @@
 #include <vector>
 
 #include <absl/status/status.h>
+#include <absl/time/time.h>
 
 #include "config/yaml_tree.h"
 
@@ -31,6 +32,8 @@ class YamlFile {
   std::vector<Field> documents();
   // The first error, in parsing or in any Field.
   const absl::Status& status() const { return status_; }
+  // What Field::note has recorded, each in the form of an error.
+  const std::vector<std::string>& notices() const { return notices_; }
 
  private:
   friend class Field;
@@ -38,6 +41,7 @@ class YamlFile {
   std::string name_;
   std::vector<YamlEntry> documents_;
   absl::Status status_;
+  std::vector<std::string> notices_;
 };
 
 // A place in a file, which may hold nothing. As in Kubernetes, a null is the same as an absent field.
@@ -61,6 +65,7 @@ class Field {
   std::optional<bool> boolean() const;
   std::optional<double> number() const;  // Finite.
   std::optional<int> integer(int min, int max) const;
+  std::optional<absl::Duration> duration() const;  // Finite, and 0 or more.
   // `noun` says in an error what the names are, such as `strategy`.
   std::optional<std::string_view> one_of(std::string_view noun,
                                          std::span<const std::string_view> names) const;
@@ -68,6 +73,8 @@ class Field {
   // Fails unless the field is set.
   Field required() const;
   void fail(std::string_view problem) const;
+  // Records a remark that does not refuse the file.
+  void note(std::string_view remark) const;
   // Fails with `must be <expected>, not <the value>`.
   void fail_expecting(std::string_view expected) const;
 

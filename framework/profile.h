@@ -46,10 +46,16 @@ struct Profile {
 };
 
 struct Profiles {
-  Profile base;  // Orders and admits every gang, and serves each shard without a profile of its own.
+  Profile base;  // Orders and admits every gang, and serves whatever has no profile of its own.
   std::map<Name, Profile> by_shard;
+  // By scheduler name and then by shard. Each has an entry with no name, for all other shards.
+  std::map<Name, std::map<Name, Profile>> by_scheduler;
 
-  const Profile& of(const Name& /*scheduler*/, const Name& shard) const {
+  const Profile& of(const Name& scheduler, const Name& shard) const {
+    if (const auto own = by_scheduler.find(scheduler); own != by_scheduler.end()) {
+      const auto found = own->second.find(shard);
+      return found != own->second.end() ? found->second : own->second.at(Name());
+    }
     const auto found = by_shard.find(shard);
     return found != by_shard.end() ? found->second : base;
   }

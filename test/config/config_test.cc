@@ -182,8 +182,7 @@ TEST_CASE("plugin settings are checked against the plugin") {
 TEST_CASE("what this version cannot honour is refused") {
   for (const std::string& text :
        {queue("parent: p"), queue("priority: 0"), queue("namespaces: []"), scheduler("reserveAfter: 5m"),
-        scheduler("gangGracePeriod: 5m"), scheduler("evict: own"), scheduler(plugins("GpuSharing: ")),
-        document("KubeSchedulerConfiguration", "", "")}) {
+        scheduler(plugins("GpuSharing: ")), document("KubeSchedulerConfiguration", "", "")}) {
     INFO(text);
     CHECK(error_in(text).contains("this version of muster does not support"));
   }

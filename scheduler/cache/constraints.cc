@@ -27,16 +27,6 @@ void require_label(Selector& selector, std::string_view key, std::string_view va
   }
 }
 
-// Null, which matches nothing, if the selector is absent or cannot be understood.
-std::optional<Selector> selector_of(const std::optional<wire::LabelSelector>& written) {
-  if (!written) return std::nullopt;
-  auto requirements = requirements_of(written->match_expressions);
-  if (!requirements) return std::nullopt;
-  Selector selector{*std::move(requirements)};
-  for (const auto& [key, value] : written->match_labels) require_label(selector, key, value);
-  return selector;
-}
-
 // Empty, which matches nothing, if any part cannot be understood.
 NodeTerm node_term_of(const wire::NodeSelectorTerm& term) {
   auto labels = requirements_of(term.match_expressions);
@@ -107,6 +97,21 @@ SpreadConstraint spread_of(const wire::TopologySpreadConstraint& written, const 
 
 }  // namespace
 
+std::optional<Selector> selector_of(const std::optional<wire::LabelSelector>& written) {
+  if (!written) return std::nullopt;
+  auto requirements = requirements_of(written->match_expressions);
+  if (!requirements) return std::nullopt;
+  Selector selector{*std::move(requirements)};
+  for (const auto& [key, value] : written->match_labels) require_label(selector, key, value);
+  return selector;
+}
+
+NodeSelector node_selector_of(const wire::NodeSelector& written) {
+  NodeSelector selector;
+  for (const wire::NodeSelectorTerm& term : written.terms) selector.terms.push_back(node_term_of(term));
+  return selector;
+}
+
 Labels labels_of(const kube::StringMap& entries) {
   Labels labels;
   for (const auto& [key, value] : entries) labels.set(Name(key), Name(value));
@@ -127,10 +132,7 @@ Shape node_constraints(const wire::PodSpec& spec) {
               .host_ports = host_ports_of(spec),
               .runtime_class = Name(spec.runtime_class_name)};
   if (const std::optional<wire::NodeSelector>& required = spec.affinity.node.required) {
-    shape.node_affinity = NodeSelector{};
-    for (const wire::NodeSelectorTerm& term : required->terms) {
-      shape.node_affinity->terms.push_back(node_term_of(term));
-    }
+    shape.node_affinity = node_selector_of(*required);
   }
   return shape;
 }

@@ -10,6 +10,9 @@
 namespace muster::cache {
 
 Labels labels_of(const kube::StringMap& entries);
+// Null, which matches nothing, if the selector is absent or cannot be understood.
+std::optional<Selector> selector_of(const std::optional<wire::LabelSelector>& written);
+NodeSelector node_selector_of(const wire::NodeSelector& written);
 // Null for an effect that muster does not know.
 std::optional<Effect> parse_effect(std::string_view text);
 

@@ -1,1 +1,1 @@
-muster_library(muster_server absl::log absl::status absl::strings Boost::headers OpenSSL::SSL Threads::Threads)
+muster_library(muster_server muster_kube absl::log absl::status absl::strings Boost::headers OpenSSL::SSL Threads::Threads)

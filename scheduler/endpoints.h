@@ -1,0 +1,43 @@
+// The paths that the daemon serves, and who may read them.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "scheduler/kube/event_loop.h"
+#include "scheduler/metrics.h"
+#include "scheduler/server/access_review.h"
+#include "scheduler/server/https_server.h"
+
+namespace muster {
+
+// Must outlive the server, and the loop must not run once it is destroyed.
+class Endpoints {
+ public:
+  struct Services {
+    kube::EventLoop& loop;
+    kube::Transport& authentication;  // Where TokenReviews go.
+    kube::Transport& authorization;   // Where SubjectAccessReviews go.
+    const Metrics& metrics;
+    std::function<std::string()> why_not_ready;  // Empty when ready. Runs on the loop.
+  };
+
+  // The probes are always open. `open_paths` opens others, and a final `*` makes one a prefix.
+  Endpoints(Services services, std::vector<std::string> open_paths);
+
+  // An HttpsServer::Handler. It answers from the loop, so a process that can no longer watch or renew
+  // its Lease fails its probes.
+  void handle(const HttpsServer::Request& request, HttpsServer::Reply reply);
+
+ private:
+  void route(const HttpsServer::Request& request, const HttpsServer::Reply& reply);
+  void serve_metrics(AccessReview::Answer access, const HttpsServer::Reply& reply) const;
+  bool is_open(std::string_view path) const;
+
+  Services services_;
+  std::vector<std::string> open_paths_;
+  AccessReview access_;
+};
+
+}  // namespace muster

@@ -40,7 +40,7 @@ void Cluster::apply(Change change) {
 
 Pod* Cluster::find_pod(std::string_view uid) const { return find_in(pods_, uid); }
 
-const Gang* Cluster::find_gang(GangId id) const { return find_in(gangs_, id); }
+Gang* Cluster::find_gang(GangId id) const { return find_in(gangs_, id); }
 
 const Queue* Cluster::find_queue(const Name& name) const { return find_in(queues_, name); }
 
@@ -94,34 +94,50 @@ void Cluster::set_policy(Policy policy) {
   });
 }
 
+// Most updates are a kubelet's, or show a binding that was planned. They change nothing that is derived.
+bool Cluster::absorb(Pod& pod, const PodInfo& info) {
+  const bool renominated = pod.revision.nominated_node != info.revision.nominated_node;
+  const bool confirmed = pod.planned() && info.bound_node == pod.node->name;
+  pod.revision = info.revision;
+  if (confirmed) {
+    pod.bound_node = info.bound_node;
+    news_.announce(bound_pods_changed_);
+  }
+  if (pod.gang != nullptr && ((confirmed && pod.gang->short_since) || (renominated && pod.waiting()))) {
+    news_.gangs.push_back(pod.gang->id);
+  }
+  return static_cast<const PodInfo&>(pod) == info;
+}
+
 void Cluster::set(PodInfo info) {
   info.shape = intern(std::move(info.shape));
   std::unique_ptr<Pod>& slot = pods_[info.ref.uid];
   const bool known = slot != nullptr;
   if (!known) slot = std::make_unique<Pod>();
   Pod& pod = *slot;
+  if (known && absorb(pod, info)) return;
   Node* const old_node = pod.node;
-  const bool was_planned = pod.planned();
-  if (known) {
-    // Most updates are a kubelet's, or show a binding that was planned. Neither wakes anything.
-    pod.revision = info.revision;
-    if (was_planned && info.bound_node == old_node->name) pod.bound_node = info.bound_node;
-    if (static_cast<const PodInfo&>(pod) == info) return;
-    if (old_node != nullptr) detach(pod);
-    leave(pod);
-  }
+  const bool was_unbound = pod.bound_node.empty();
+  if (old_node != nullptr) detach(pod);
+  if (known) leave(pod);
   static_cast<PodInfo&>(pod) = std::move(info);
   join(pod);
+
   const bool live = pod.phase == Pod::Phase::kLive;
-  if (live && !pod.bound_node.empty()) {
-    if (old_node == nullptr || old_node->name != pod.bound_node) pod.reservation = {};
-    attach(pod, nodes_.ensure(pod.bound_node));
-  } else if (live && was_planned && !pod.terminating) {
-    attach(pod, *old_node);  // Its binding may be on the way.
-  } else {
-    pod.reservation = {};
+  Node* node = nullptr;
+  if (!pod.bound_node.empty()) {
+    if (live) node = &nodes_.ensure(pod.bound_node);
+    news_.announce(bound_pods_changed_);
+  } else if (live && was_unbound && !pod.terminating) {
+    node = old_node;  // Its binding may be on the way.
   }
+  if (node != old_node || (pod.nominated && !pod.bound_node.empty())) {
+    pod.reservation = {};
+    pod.nominated = false;
+  }
+  if (node != nullptr) attach(pod, *node);
   if (old_node != nullptr) nodes_.collect(*old_node);
+  if (pod.condemned && (pod.terminating || !live)) budgets_.saw_leave(pod.ref);
 }
 
 void Cluster::remove(const PodInfo& info) {
@@ -130,7 +146,9 @@ void Cluster::remove(const PodInfo& info) {
   if (Node* node = pod->node) {
     detach(*pod);
     nodes_.collect(*node);
+    news_.announce(bound_pods_changed_);
   }
+  if (pod->condemned) budgets_.saw_leave(pod->ref);
   leave(*pod);
   collect_gang(pod->gang);
   pods_.erase(pods_.find(info.ref.uid));
@@ -147,7 +165,24 @@ void Cluster::release(Pod& pod) {
   Node& node = *pod.node;
   detach(pod);
   pod.reservation = {};
+  pod.nominated = false;
   nodes_.collect(node);
+  if (pod.gang != nullptr) news_.gangs.push_back(pod.gang->id);
+}
+
+void Cluster::condemn(Pod& pod) {
+  pod.condemned = true;
+  budgets_.spend(pod);
+  // Others may now wait for what is left of its room.
+  news_.freed.push_back(pod.node->id);
+  if (pod.gang != nullptr) news_.gangs.push_back(pod.gang->id);
+}
+
+void Cluster::pardon(Pod& pod) {
+  pod.condemned = false;
+  budgets_.refund(pod.ref, news_);
+  // Whoever counted on its leaving has to think again.
+  if (pod.node != nullptr) news_.freed.push_back(pod.node->id);
   if (pod.gang != nullptr) news_.gangs.push_back(pod.gang->id);
 }
 
@@ -263,6 +298,8 @@ void Cluster::collect_gang(const Gang* gang) {
 void Cluster::attach(Pod& pod, Node& node) {
   pod.node = &node;
   nodes_.add_pod(node, pod);
+  ++priorities_[pod.priority];
+  if (pod.nominated) nominated_.insert(&pod);
   counts_.count(pod, 1, news_);
   storage_.count(pod, 1, news_);
   devices_.count(pod, 1, news_);
@@ -275,6 +312,8 @@ void Cluster::detach(Pod& pod) {
   devices_.count(pod, -1, news_);
   storage_.count(pod, -1, news_);
   counts_.count(pod, -1, news_);
+  if (pod.nominated) nominated_.erase(&pod);
+  if (--priorities_[pod.priority] == 0) priorities_.erase(pod.priority);
   nodes_.remove_pod(*pod.node, pod);
   news_.freed.push_back(pod.node->id);
   pod.node = nullptr;

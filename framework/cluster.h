@@ -1,6 +1,7 @@
 // Everything the scheduler knows, kept up to date one Change at a time. One thread owns it.
 #pragma once
 
+#include <map>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -25,14 +26,24 @@ class Cluster {
 
   void apply(Change change);
   void set_policy(Policy policy);
-  // Takes a planned pod off its node again, to wait.
+  // Takes a planned or nominated pod off its node again, to wait.
   void release(Pod& pod);
+  // A bound pod's eviction was decided, or called off. It holds its room until it is gone all the same.
+  void condemn(Pod& pod);
+  void pardon(Pod& pod);
   News take_news() { return std::exchange(news_, {}); }
   bool has_news() const { return !news_.empty(); }
 
   const Policy& policy() const { return policy_; }
   const NodeTable& nodes() const { return nodes_; }
   const Topic& nodes_changed() const { return nodes_changed_; }
+  // A binding has shown, or a bound pod has changed or gone.
+  const Topic& bound_pods_changed() const { return bound_pods_changed_; }
+  // Of the pods on nodes.
+  bool any_priority_below(int32_t priority) const {
+    return !priorities_.empty() && priorities_.begin()->first < priority;
+  }
+  const absl::flat_hash_set<const Pod*>& nominated() const { return nominated_; }
   const PodCounts& counts() const { return counts_; }
   const Storage& storage() const { return storage_; }
   const Devices& devices() const { return devices_; }
@@ -41,7 +52,7 @@ class Cluster {
   const auto& pods() const { return pods_; }
   const auto& queues() const { return queues_; }
   Pod* find_pod(std::string_view uid) const;
-  const Gang* find_gang(GangId id) const;
+  Gang* find_gang(GangId id) const;
   const Queue* find_queue(const Name& name) const;
 
   // Whether the gang has started, or a write for one of its members has landed, and it is below its minimum.
@@ -66,6 +77,7 @@ class Cluster {
   };
 
   void set(PodInfo info);
+  bool absorb(Pod& pod, const PodInfo& info);
   void remove(const PodInfo& info);
   void replace(std::vector<PodInfo> all);
   void set(NodeInfo info);
@@ -97,6 +109,9 @@ class Cluster {
   News news_;
   NodeTable nodes_;
   Topic nodes_changed_;
+  Topic bound_pods_changed_;
+  std::map<int32_t, int> priorities_;  // How many pods on nodes have each.
+  absl::flat_hash_set<const Pod*> nominated_;
   NamespaceLabels namespaces_;
   bool reads_namespaces_ = false;
   absl::flat_hash_map<Name, Labels> runtime_classes_;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <optional>
 #include <vector>
 
 #include "framework/news.h"
@@ -14,12 +15,17 @@ struct Gang {
   Name ns;
   Name name;                  // Empty for a lone pod.
   std::vector<Pod*> members;  // In no order, and in any phase.
+  // Since when some members have been bound, but too few; and whether that is longer than the grace period.
+  std::optional<absl::Time> short_since;
+  bool lapsed = false;
 };
 
 // How far a gang is from its minimum.
 struct Census {
-  int minimum = 0;            // 0 if no member states one.
-  int placed = 0;             // Planned or bound, and neither ended nor terminating.
+  int minimum = 0;  // 0 if no member states one.
+  int placed = 0;   // Planned or bound, and neither ended nor leaving.
+  int planned = 0;  // Of those placed.
+  int gated = 0;
   int succeeded = 0;          // Only those of the present run.
   std::vector<Pod*> waiting;  // Oldest first.
 

@@ -30,26 +30,45 @@ struct Report {
   Wait wait;
 };
 
+struct Eviction {
+  PodRef pod;
+  Owner owner;
+  std::string message;  // For whom and why.
+};
+
+// Room for one gang. Its pods are nominated first, and then all victims are evicted, or none.
+struct Preemption {
+  std::vector<Placement> nominations;
+  std::vector<Eviction> evictions;
+};
+
 struct Plan {
   std::vector<Start> starts;
   std::vector<Report> reports;
   std::vector<ClaimRelease> claim_releases;
+  std::vector<Preemption> preemptions;
 
-  bool empty() const { return starts.empty() && reports.empty() && claim_releases.empty(); }
+  bool empty() const {
+    return starts.empty() && reports.empty() && claim_releases.empty() && preemptions.empty();
+  }
 };
 
-// Every Placement gets exactly one Outcome, unless the process is stopping.
+// Every Placement of a Start, and every Eviction, gets exactly one Outcome, unless the process is stopping.
 struct Outcome {
   enum class Kind {
     kBound,      // The pod is on the node. It stays planned until the watch shows it.
     kOvertaken,  // The pod is gone, going or bound elsewhere. The watch will show which.
     kRefused,    // The pod is surely not bound: it gives its room back, and its gang backs off.
     kWithdrawn,  // Never sent, because another placement of its Start failed. Treated as refused.
+
+    kEvicted,  // The pod is going or gone.
+    kEvictionRefused,
+    kEvictionWithdrawn,  // Never sent, because the Preemption failed or is no longer needed.
   };
 
   PodRef pod;
   Kind kind = Kind::kBound;
-  std::string message;  // For kRefused and kWithdrawn: why, in words for the pod's status.
+  std::string message;  // For a refusal or a withdrawal: why, in words for the pod's status.
 };
 
 }  // namespace muster

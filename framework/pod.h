@@ -34,6 +34,7 @@ struct Wait {
 
   Reason reason = Reason::kUnschedulable;
   std::string message;
+  Name nominated_node;  // Where room is held for the pod, if anywhere.
 
   bool operator==(const Wait&) const = default;
 };
@@ -60,10 +61,11 @@ struct Owner {
   bool operator==(const Owner&) const = default;
 };
 
-// The part of a pod that changes with every write and has no bearing on where it goes.
+// The part of a pod that muster's own writes change.
 struct PodRevision {
   std::string resource_version;
   std::optional<Wait> condition;  // PodScheduled=False, if its reason is one of muster's.
+  Name nominated_node;
 
   bool operator==(const PodRevision&) const = default;
 };
@@ -84,7 +86,10 @@ struct PodInfo {
   PodClaims claims;
   Phase phase = Phase::kLive;
   bool terminating = false;
+  absl::Time grace_ends;  // If terminating: when it should be gone.
   bool gated = false;
+  bool mirror = false;   // A kubelet's static pod, which no eviction removes.
+  bool preempts = true;  // False for `preemptionPolicy: Never`.
   int32_t priority = 0;
   absl::Time created;
   Owner controller;
@@ -117,14 +122,24 @@ struct Pod : PodInfo {
   Gang* gang = nullptr;    // Null for another scheduler's pod.
   Queue* queue = nullptr;  // Null if the pod counts toward none.
   Reservation reservation;
-  std::shared_ptr<const Wait> reported;  // What a Plan last said of this pod, while it waits.
-  int refusals = 0;                      // Of its bindings.
+  // It still waits, and holds room on `node` that pods being evicted have yet to leave.
+  bool nominated = false;
+  bool condemned = false;                          // Its eviction has been decided.
+  absl::Time spared_until = absl::InfinitePast();  // After an eviction of it was refused.
+
+  // What a Plan last said of this pod, while it waits.
+  std::shared_ptr<const Wait> reported;
+  int attempts = 0;
+  absl::Time first_attempt;
+  int refusals = 0;  // Of its bindings.
 
   bool waiting() const {
-    return gang != nullptr && node == nullptr && phase == Phase::kLive && !terminating && !gated;
+    return gang != nullptr && bound_node.empty() && (node == nullptr || nominated) && phase == Phase::kLive &&
+           !terminating && !gated;
   }
   // Placed by this process, and not yet seen bound.
-  bool planned() const { return node != nullptr && bound_node.empty(); }
+  bool planned() const { return node != nullptr && bound_node.empty() && !nominated; }
+  bool leaving() const { return terminating || condemned; }
 };
 
 }  // namespace muster

@@ -9,26 +9,55 @@
 
 namespace muster {
 
+// Where a pod is, and with what.
+struct Seat {
+  Pod* pod = nullptr;
+  Node* node = nullptr;  // Null for none.
+  Reservation reservation;
+  bool nominated = false;
+
+  static Seat of(Pod& pod) { return {&pod, pod.node, pod.reservation, pod.nominated}; }
+
+  bool operator==(const Seat&) const = default;
+};
+
 class Transaction {
  public:
-  explicit Transaction(Cluster& cluster);
+  // A point to roll back to.
+  struct Mark {
+    size_t steps;
+    size_t freed;
+    size_t topics;
+  };
+
+  explicit Transaction(Cluster& cluster) : cluster_(cluster), start_(mark()) {}
   Transaction(const Transaction&) = delete;
   Transaction& operator=(const Transaction&) = delete;
-  ~Transaction();
+  ~Transaction() { roll_back(); }
 
   // Puts a waiting pod on a node, with whatever Reserve plugins chose for it.
   void place(Pod& pod, Node& node, Reservation reservation = {});
-  const std::vector<Pod*>& placed() const { return placed_; }
+  // Takes a pod off its node. One that is bound must be back before the commit: only the watch says
+  // when it has really left.
+  void lift(Pod& pod);
+  // Gives a pod any Seat, such as the one that it was lifted from.
+  void seat(Seat seat);
 
-  // Keeps the changes, and returns them for the binder.
+  Mark mark() const;
+  void roll_back(const Mark& mark);
+  void roll_back() { roll_back(start_); }
+
+  // The pods that this Transaction has planned, in order.
+  std::vector<Pod*> placed() const;
+  // Keeps the changes, and returns those pods for the binder.
   [[nodiscard]] std::vector<Placement> commit() &&;
 
  private:
+  void move(Seat seat);
+
   Cluster& cluster_;
-  std::vector<Pod*> placed_;
-  bool committed_ = false;
-  size_t freed_before_;
-  size_t topics_before_;
+  std::vector<Seat> undo_;
+  Mark start_;
 };
 
 }  // namespace muster

@@ -173,6 +173,8 @@ class Binder::Dispatcher {
       case Outcome::Kind::kWithdrawn:
         ++totals_.withdrawn;
         break;
+      default:  // Of evictions.
+        break;
     }
     outcomes_.push_back(std::move(outcome));
   }

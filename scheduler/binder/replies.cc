@@ -31,8 +31,12 @@ struct WirePod {
   };
   struct Status {
     std::vector<Condition> conditions;
+    std::string nominated_node_name;
 
-    void fields(auto& f) { f("conditions", 2, conditions); }
+    void fields(auto& f) {
+      f("conditions", 2, conditions);
+      f("nominatedNodeName", 11, nominated_node_name);
+    }
   };
 
   kube::ObjectMeta metadata;
@@ -100,11 +104,12 @@ std::optional<LivePod> read_pod(const PodRef& pod, const Result& result) {
 
   LivePod live{.terminating = wire->metadata.deletion_timestamp.has_value(),
                .node = wire->spec.node_name,
-               .revision = {.resource_version = wire->metadata.resource_version}};
+               .revision = {.resource_version = wire->metadata.resource_version,
+                            .nominated_node = Name(wire->status.nominated_node_name)}};
   for (const WirePod::Condition& condition : wire->status.conditions) {
     if (condition.type != "PodScheduled" || condition.status != "False") continue;
     if (const auto reason = parse_reason(condition.reason)) {
-      live.revision.condition = Wait{*reason, condition.message};
+      live.revision.condition = Wait{*reason, condition.message, live.revision.nominated_node};
     }
   }
   return live;

@@ -104,6 +104,9 @@ kube::Request StatusWriter::patch(const Entry& entry) const {
   Json body;
   body["metadata"]["resourceVersion"] = entry.revision.resource_version;
   body["status"]["conditions"].push_back(std::move(condition));
+  if (const Name& node = entry.wanted->nominated_node; node != entry.revision.nominated_node) {
+    body["status"]["nominatedNodeName"] = node.empty() ? Json() : Json(node.text());
+  }
   return {.method = "PATCH",
           .path = pod_path(entry.pod) + "/status",
           .content_type = kube::kStrategicMergePatch,

@@ -21,7 +21,8 @@ PodInfo::Phase phase_of(const wire::PodStatus& status) {
 std::optional<Wait> condition_of(const wire::PodStatus& status) {
   for (const wire::PodCondition& condition : status.conditions) {
     if (condition.type != "PodScheduled" || condition.status != "False") continue;
-    if (const auto reason = parse_reason(condition.reason)) return Wait{*reason, condition.message};
+    if (const auto reason = parse_reason(condition.reason))
+      return Wait{*reason, condition.message, Name(status.nominated_node_name)};
   }
   return std::nullopt;
 }
@@ -76,22 +77,26 @@ PodInfo decode_pod(const wire::Pod& pod) {
   shape->requests = std::move(requests.requests);
   shape->scoring_requests = std::move(requests.scoring);
 
-  PodInfo info{.ref = {Name(metadata.namespace_name), metadata.name, metadata.uid},
-               .revision = {metadata.resource_version, condition_of(pod.status)},
-               .scheduler = Name(pod.spec.scheduler_name),
-               .labels = cache::labels_of(metadata.labels),
-               .shape = std::move(shape),
-               .bound_node = Name(pod.spec.node_name),
-               .relations = cache::relations_of(pod),
-               .images = images_of(pod.spec),
-               .volumes = cache::volumes_of(pod),
-               .claims = cache::claims_of(pod),
-               .phase = phase_of(pod.status),
-               .terminating = metadata.deletion_timestamp.has_value(),
-               .gated = !pod.spec.scheduling_gates.empty(),
-               .priority = pod.spec.priority,
-               .created = metadata.creation_timestamp,
-               .controller = controller_of(metadata)};
+  PodInfo info{
+      .ref = {Name(metadata.namespace_name), metadata.name, metadata.uid},
+      .revision = {metadata.resource_version, condition_of(pod.status), Name(pod.status.nominated_node_name)},
+      .scheduler = Name(pod.spec.scheduler_name),
+      .labels = cache::labels_of(metadata.labels),
+      .shape = std::move(shape),
+      .bound_node = Name(pod.spec.node_name),
+      .relations = cache::relations_of(pod),
+      .images = images_of(pod.spec),
+      .volumes = cache::volumes_of(pod),
+      .claims = cache::claims_of(pod),
+      .phase = phase_of(pod.status),
+      .terminating = metadata.deletion_timestamp.has_value(),
+      .grace_ends = metadata.deletion_timestamp.value_or(absl::Time()),
+      .gated = !pod.spec.scheduling_gates.empty(),
+      .mirror = metadata.annotations.contains("kubernetes.io/config.mirror"),
+      .preempts = pod.spec.preemption_policy != "Never",
+      .priority = pod.spec.priority,
+      .created = metadata.creation_timestamp,
+      .controller = controller_of(metadata)};
   info.invalid = cache::read_keys(metadata, info);
   if (info.invalid.empty()) info.invalid = std::move(requests.invalid);
   if (info.invalid.empty()) info.invalid = cache::unchecked_rule(pod, info.shape->requests);

@@ -77,6 +77,7 @@ struct PodSpec {
   ResourceRequirements resources;
   ResourceList overhead;
   int32_t priority = 0;
+  std::string preemption_policy;
   kube::StringMap node_selector;
   Affinity affinity;
   std::vector<Toleration> tolerations;
@@ -97,6 +98,7 @@ struct PodSpec {
     f("resources", 40, resources);
     f("overhead", 32, overhead);
     f("priority", 25, priority);
+    f("preemptionPolicy", 31, preemption_policy);
     f("nodeSelector", 7, node_selector);
     f("affinity", 18, affinity);
     f("tolerations", 22, tolerations);
@@ -138,6 +140,7 @@ struct ContainerStatus {
 
 struct PodStatus {
   std::string phase;
+  std::string nominated_node_name;
   std::vector<PodCondition> conditions;
   std::vector<ContainerStatus> container_statuses;
   std::vector<ContainerStatus> init_container_statuses;
@@ -145,6 +148,7 @@ struct PodStatus {
 
   void fields(auto& f) {
     f("phase", 1, phase);
+    f("nominatedNodeName", 11, nominated_node_name);
     f("conditions", 2, conditions);
     f("containerStatuses", 8, container_statuses);
     f("initContainerStatuses", 10, init_container_statuses);

@@ -6,11 +6,17 @@
 #include <CLI/CLI.hpp>
 #include <absl/log/globals.h>
 #include <absl/log/initialize.h>
+#include <absl/log/log.h>
+#include <absl/strings/str_join.h>
 
+#include "cmd/kube_flags.h"
 #include "scheduler/daemon.h"
+#include "scheduler/kube/leader_election.h"
 
 namespace muster {
 namespace {
+
+constexpr const char* kVersion = "muster " MUSTER_VERSION;
 
 constexpr const char* kDescription =
     "muster schedules pods on shared GPU clusters: gangs start whole or not at all, queues share GPUs "
@@ -25,7 +31,9 @@ Then set `schedulerName: muster` on pods. Give the pods of a gang:
   labels:      {muster.scheduler/gang: train}
   annotations: {muster.scheduler/min-members: "4"}
 
-`kubectl describe pod` says why a pod waits.)";
+`kubectl describe pod` says why a pod waits.
+
+kube-scheduler's other flags are accepted too; docs/kube-scheduler.md says what each does.)";
 
 const CLI::Validator kName(
     [](const std::string& name) {
@@ -36,20 +44,24 @@ const CLI::Validator kName(
     },
     "");
 
-// Takes `--flag`, `--flag=false` and `--flag false`.
-CLI::Option* add_switch(CLI::App& app, const std::string& name, bool& value, const std::string& help) {
-  return app.add_option(name, value, help)->expected(0, 1)->default_str("true")->type_name("BOOL");
+// An empty value is the same as none.
+CLI::Option* add_text(CLI::App& app, const std::string& name, std::optional<std::string>& value,
+                      const std::string& help) {
+  auto keep = [&value](const std::string& text) {
+    if (!text.empty()) value = text;
+  };
+  return app.add_option_function<std::string>(name, keep, help)->type_name("NAME");
 }
 
-CLI::Option* add_duration(CLI::App& app, const std::string& name, absl::Duration& value,
-                          const std::string& help) {
+CLI::Option* add_duration(CLI::App& app, const std::string& name, std::optional<absl::Duration>& value,
+                          absl::Duration usual, const std::string& help) {
   auto parse = [&value, name](const std::string& text) {
-    if (!absl::ParseDuration(text, &value))
+    if (!absl::ParseDuration(text, &value.emplace()))
       throw CLI::ValidationError(name, "not a duration, such as 15s or 1m30s");
   };
   return app.add_option_function<std::string>(name, parse, help)
       ->type_name("DURATION")
-      ->default_str(absl::FormatDuration(value));
+      ->default_str(absl::FormatDuration(usual));
 }
 
 CLI::Option* add_names(CLI::App& app, const std::string& name, std::vector<std::string>& value,
@@ -69,30 +81,35 @@ void add_flags(CLI::App& app, Options& options, int& verbosity) {
             "Schedule pods whose schedulerName is one of these")
       ->default_str("muster");
   app.add_option("--config", options.config_file,
-                 "Queues, shards and plugin weights; reloaded when it changes")
+                 "Queues, shards and plugins, or a KubeSchedulerConfiguration; reloaded when it changes")
       ->type_name("FILE");
   add_names(app, "--shard", options.shards, "Serve only these shards (default: all)");
 
   app.option_defaults()->group("Connecting");
-  app.add_option("--kubeconfig", options.connection.kubeconfig,
-                 "Default: $KUBECONFIG, then the pod's service account, then ~/.kube/config")
+  add_text(app, "--kubeconfig", options.process.kubeconfig,
+           "Default: $KUBECONFIG, then the pod's service account, then ~/.kube/config")
       ->type_name("FILE");
-  app.add_option("--master", options.connection.master, "Replaces the kubeconfig's server")->type_name("URL");
+  app.add_option("--master", options.master, "Replaces the kubeconfig's server")->type_name("URL");
 
   app.option_defaults()->group("Leader election");
-  kube::ElectionSettings& election = options.election;
-  add_switch(app, "--leader-elect", options.leader_elect, "Schedule only while holding a Lease");
-  app.add_option("--leader-elect-resource-name", election.lease_name,
-                 "The Lease (default: the scheduler's name, followed by its shards)")
-      ->type_name("NAME");
-  app.add_option("--leader-elect-resource-namespace", election.lease_namespace, "The Lease's namespace")
-      ->type_name("NAME")
-      ->capture_default_str();
-  add_duration(app, "--leader-elect-lease-duration", election.lease_duration,
+  ProcessConfig& process = options.process;
+  const kube::ElectionSettings usual;
+  // Takes `--leader-elect`, `--leader-elect=false` and `--leader-elect false`.
+  app.add_option_function<bool>(
+         "--leader-elect", [&](bool on) { process.leader_elect = on; }, "Schedule only while holding a Lease")
+      ->expected(0, 1)
+      ->default_str("true")
+      ->type_name("BOOL");
+  add_text(app, "--leader-elect-resource-name", process.lease_name,
+           "The Lease (default: the scheduler's name, followed by its shards)");
+  add_text(app, "--leader-elect-resource-namespace", process.lease_namespace, "The Lease's namespace")
+      ->default_str(usual.lease_namespace);
+  add_duration(app, "--leader-elect-lease-duration", process.lease_duration, usual.lease_duration,
                "How long a standby waits for a silent leader");
-  add_duration(app, "--leader-elect-renew-deadline", election.renew_deadline,
+  add_duration(app, "--leader-elect-renew-deadline", process.renew_deadline, usual.renew_deadline,
                "How long a leader goes on without renewing");
-  add_duration(app, "--leader-elect-retry-period", election.retry_period, "The pause between attempts");
+  add_duration(app, "--leader-elect-retry-period", process.retry_period, usual.retry_period,
+               "The pause between attempts");
 
   app.option_defaults()->group("Probes, metrics and logs");
   app.add_option("--bind-address", options.server.bind_address,
@@ -106,10 +123,59 @@ void add_flags(CLI::App& app, Options& options, int& verbosity) {
       ->type_name("FILE");
   app.add_option("--tls-private-key-file", options.server.key_file, "The certificate's key")
       ->type_name("FILE");
+  app.add_option("--authentication-kubeconfig", options.authentication_kubeconfig,
+                 "For reviewing callers' tokens")
+      ->type_name("FILE");
+  app.add_option("--authorization-kubeconfig", options.authorization_kubeconfig,
+                 "For reviewing callers' permissions")
+      ->type_name("FILE");
+  app.add_option("--authorization-always-allow-paths", options.always_allow_paths, "Paths that need no token")
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->take_all()
+      ->type_name("PATH,...");
   app.add_option("-v,--v", verbosity, "1 logs each binding, 2 also each reason to wait")
       ->type_name("LEVEL")
       // CLI11 leaves the sign in `-v=2`.
       ->transform([](const std::string& level) { return level.substr(level.starts_with('=') ? 1 : 0); });
+}
+
+// Runs `on_given` with the name, the reason and each value of each of these flags that is given.
+void add_unused(CLI::App& app, std::span<const UnusedFlags> groups, auto on_given) {
+  for (const UnusedFlags& group : groups) {
+    for (const bool is_switch : {false, true}) {
+      for (const std::string_view bare :
+           absl::StrSplit(is_switch ? group.switches : group.with_value, ' ', absl::SkipEmpty())) {
+        const std::string name = absl::StrCat("--", bare);
+        auto given = [=](const CLI::results_t& values) {
+          on_given(name, std::string(group.why), values);
+          return true;
+        };
+        app.add_option(name, CLI::callback_t(given))->expected(is_switch ? 0 : 1, 1)->take_all();
+      }
+    }
+  }
+}
+
+// The flags that are there only for kube-scheduler's manifests. --help leaves them out.
+void add_kube_flags(CLI::App& app, ProcessConfig& older, std::vector<std::string>& notices) {
+  app.option_defaults()->group("");
+  add_text(app, "--lock-object-name", older.lease_name, "");
+  add_text(app, "--lock-object-namespace", older.lease_namespace, "");
+  app.add_option("--leader-elect-resource-lock")->check([](const std::string& lock) {
+    return lock == "leases" ? "" : "the only kind of lock is \"leases\"";
+  });
+  add_unused(app, kIgnoredFlags,
+             [&](const std::string& name, const std::string& why, const CLI::results_t& values) {
+               if (name == "--feature-gates") {
+                 const absl::Status gates = check_feature_gates(absl::StrJoin(values, ","));
+                 if (!gates.ok()) throw CLI::ValidationError(name, std::string(gates.message()));
+               }
+               notices.push_back(absl::StrCat(name, " is ignored: ", why));
+             });
+  add_unused(app, kRefusedFlags, [](const std::string& name, const std::string& why, const CLI::results_t&) {
+    throw CLI::ValidationError(name, why);
+  });
 }
 
 }  // namespace
@@ -124,9 +190,15 @@ int main(int argc, char** argv) {
   muster::Options options;
   int verbosity = 0;
   muster::add_flags(app, options, verbosity);
+  muster::ProcessConfig older;
+  std::vector<std::string> notices;
+  muster::add_kube_flags(app, older, notices);
+  app.set_version_flag("--version", muster::kVersion)->group("");
   CLI11_PARSE(app, argc, argv);
+  if (!options.process.lease_name) options.process.lease_name = older.lease_name;
+  if (!options.process.lease_namespace) options.process.lease_namespace = older.lease_namespace;
   if (version->parsed()) {
-    std::cout << "muster " MUSTER_VERSION "\n";
+    std::cout << muster::kVersion << "\n";
     return 0;
   }
 
@@ -134,6 +206,7 @@ int main(int argc, char** argv) {
   absl::InitializeLog();
   absl::SetStderrThreshold(absl::LogSeverityAtLeast::kInfo);
   absl::SetGlobalVLogLevel(verbosity);
+  for (const std::string& notice : notices) LOG(WARNING) << notice;
   const absl::Status status = muster::run_daemon(std::move(options));
   if (!status.ok()) std::cerr << "muster: " << status.message() << "\n";
   return status.ok() ? 0 : 1;

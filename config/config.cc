@@ -8,6 +8,7 @@
 #include <absl/strings/str_join.h>
 
 #include "config/field.h"
+#include "config/kube_scheduler.h"
 #include "config/kubernetes_fields.h"
 #include "config/messages.h"
 
@@ -15,7 +16,8 @@ namespace muster {
 namespace {
 
 constexpr std::array<std::string_view, 1> kApiVersions = {"muster.scheduler/v1"};
-constexpr std::array<std::string_view, 4> kKinds = {"SchedulerConfig", "Queue", "SchedulingShard", "List"};
+constexpr std::array<std::string_view, 5> kKinds = {"SchedulerConfig", "Queue", "SchedulingShard",
+                                                    "KubeSchedulerConfiguration", "List"};
 constexpr std::array<std::string_view, 1> kUnsupportedPlugins = {"GpuSharing"};
 constexpr int kMaxPluginWeight = 1'000'000;
 
@@ -105,9 +107,7 @@ class ConfigReader {
   void read(const Field& object) {
     const Field kind = object["kind"];
     if (kind.text() == "List") return read_list(object);
-    if (kind.text() == "KubeSchedulerConfiguration") {
-      return kind.fail("this version of muster does not support KubeSchedulerConfiguration");
-    }
+    if (kind.text() == "KubeSchedulerConfiguration") return read_kube_scheduler(object);
     // In this order, a foreign object is refused for its kind, and a misspelt `kind` gets a suggestion.
     const std::optional<std::string_view> known_kind = kind.one_of("kind", kKinds);
     object.allow_only({"apiVersion", "kind", "metadata", "spec", "status"});
@@ -140,6 +140,15 @@ class ConfigReader {
     }
   }
 
+  void read_kube_scheduler(const Field& object) {
+    if (kube_scheduler_line_ != 0) {
+      return object["kind"].fail(absl::StrCat(
+          "a file holds one KubeSchedulerConfiguration, and there is one on line ", kube_scheduler_line_));
+    }
+    kube_scheduler_line_ = object["kind"].line();
+    read_kube_scheduler_configuration(object, context_, config_);
+  }
+
   void read_object(std::string_view kind, const Field& name, const Field& spec) {
     if (const std::string_view text = name.text().value_or(""); !text.empty()) {
       const auto [first, is_new] = name_lines_.emplace(std::pair(kind, text), name.line());
@@ -164,10 +173,13 @@ class ConfigReader {
   const SchedulerDocument* choose_scheduler() const {
     if (schedulers_.empty()) return nullptr;
     if (schedulers_.size() == 1) return &schedulers_.front();
+    std::vector<std::string> served = context_.scheduler_names;
+    if (!config_.profiles.empty()) served.clear();
+    for (const ProfileConfig& profile : config_.profiles) served.push_back(profile.scheduler.str());
     const SchedulerDocument* chosen = nullptr;
     for (const SchedulerDocument& document : schedulers_) {
       const std::string_view name = document.name.text().value_or("");
-      if (!name.empty() && !std::ranges::contains(context_.scheduler_names, name)) continue;
+      if (!name.empty() && !std::ranges::contains(served, name)) continue;
       if (chosen != nullptr) {
         document.name.fail(absl::StrCat("this SchedulerConfig and the one on line ", chosen->name.line(),
                                         " both apply; keep one"));
@@ -177,18 +189,28 @@ class ConfigReader {
     if (chosen == nullptr) {
       schedulers_.front().name.fail(absl::StrCat("none of the ", schedulers_.size(),
                                                  " SchedulerConfigs is named after this scheduler (",
-                                                 absl::StrJoin(context_.scheduler_names, ", "), ")"));
+                                                 absl::StrJoin(served, ", "), ")"));
     }
     return chosen;
   }
 
   const ConfigContext& context_;
   Config config_;
+  int kube_scheduler_line_ = 0;
   std::vector<SchedulerDocument> schedulers_;
   std::map<std::pair<std::string_view, std::string_view>, int> name_lines_;  // By kind and name.
 };
 
 }  // namespace
+
+bool reads_workloads(const Config& config) {
+  for (const ProfileConfig& profile : config.profiles) {
+    for (const auto& [name, settings] : profile.plugins) {
+      if (settings.arguments && !settings.arguments->default_constraints.empty()) return true;
+    }
+  }
+  return false;
+}
 
 Policy policy_of(const Config& config, std::vector<Name> scheduler_names) {
   Policy policy{.scheduler_names = std::move(scheduler_names), .queues = config.queues};

@@ -61,6 +61,9 @@ struct Config {
   bool operator==(const Config&) const = default;
 };
 
+// Whether some profile spreads pods by their Services and controllers.
+bool reads_workloads(const Config& config);
+
 // `scheduler_names` are served unless the config has profiles.
 Policy policy_of(const Config& config, std::vector<Name> scheduler_names);
 

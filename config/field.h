@@ -56,6 +56,8 @@ class Field {
   Field operator[](std::string_view key) const;
   std::vector<Field> entries() const;
   std::vector<Field> items() const;
+  // The same place with nothing in it, from which a reader gives its defaults.
+  Field absent() const { return {file_, nullptr, key_, path_, line_}; }
   // Refuses any other key. `unsupported` are valid fields that this version cannot honour.
   void allow_only(std::initializer_list<std::string_view> keys,
                   std::initializer_list<std::string_view> unsupported = {}) const;

@@ -5,6 +5,7 @@
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
+#include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_split.h>
 #include <absl/strings/strip.h>
@@ -57,21 +58,42 @@ Name read_label_value(const Field& field) {
   return Name(text);
 }
 
-Requirement read_expression(const Field& field) {
+// Node names take the first two, pod labels the first four, and node labels all.
+constexpr std::array<std::string_view, 6> kOperators = {"In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"};
+
+Requirement::Operator read_operator(const Field& expression, size_t allowed) {
+  expression.allow_only({"key", "operator", "values"});
+  const auto op = expression["operator"].required().one_of("operator", std::span(kOperators).first(allowed));
+  return Requirement::parse_operator(op.value_or("")).value_or(Requirement::Operator::kIn);
+}
+
+Requirement read_expression(const Field& field, size_t allowed_operators) {
   using enum Requirement::Operator;
-  constexpr std::array<std::string_view, 4> kOperators = {"In", "NotIn", "Exists", "DoesNotExist"};
-  field.allow_only({"key", "operator", "values"});
-  const Field key = field["key"].required();
-  Requirement requirement{.key = qualified_name(key, "label key", key.text().value_or(""))};
-  const std::string_view op = field["operator"].required().one_of("operator", kOperators).value_or("");
-  requirement.op = Requirement::parse_operator(op).value_or(kIn);
+  const Requirement::Operator op = read_operator(field, allowed_operators);
+  Requirement requirement{.key = read_qualified_name(field["key"], "label key"), .op = op};
+  const std::string_view op_name = field["operator"].text().value_or("");
 
   const Field values = field["values"];
   for (const Field& value : values.items()) requirement.values.push_back(read_label_value(value));
-  const bool takes_values = requirement.op == kIn || requirement.op == kNotIn;
-  if (takes_values == requirement.values.empty()) {
-    values.fail(absl::StrCat(op, takes_values ? " needs at least one value" : " takes no values"));
+  if (op == kGt || op == kLt) {
+    if (int64_t number = 0;
+        requirement.values.size() != 1 || !absl::SimpleAtoi(requirement.values[0].text(), &number)) {
+      values.fail(absl::StrCat(op_name, " needs exactly one value, an integer"));
+    }
+  } else if (const bool takes_values = op == kIn || op == kNotIn;
+             takes_values == requirement.values.empty()) {
+    values.fail(absl::StrCat(op_name, takes_values ? " needs at least one value" : " takes no values"));
   }
+  return requirement;
+}
+
+Requirement read_name_expression(const Field& field) {
+  constexpr std::array<std::string_view, 1> kFields = {"metadata.name"};
+  Requirement requirement{.key = Name(kFields[0]), .op = read_operator(field, 2)};
+  field["key"].required().one_of("field", kFields);
+  for (const Field& value : field["values"].items())
+    requirement.values.emplace_back(value.required().text().value_or(""));
+  if (requirement.values.size() != 1) field["values"].fail("needs exactly one value");
   return requirement;
 }
 
@@ -138,6 +160,31 @@ Name read_label_safe_name(const Field& field) {
   return Name(text);
 }
 
+Name read_scheduler_name(const Field& field) {
+  const std::string_view text = field.required().text().value_or("");
+  if (text.size() > 253 || !is_alphanumeric_with("-_.", text)) {
+    field.fail(absl::StrCat(in_quotes(text),
+                            " is not a valid scheduler name: use at most 253 letters, digits, ",
+                            "'-', '_' or '.', starting and ending with a letter or digit"));
+  }
+  return Name(text);
+}
+
+Name read_qualified_name(const Field& field, std::string_view noun) {
+  return qualified_name(field, noun, field.required().text().value_or(""));
+}
+
+NodeTerm read_node_term(const Field& field) {
+  field.allow_only({"matchExpressions", "matchFields"});
+  NodeTerm term;
+  for (const Field& expression : field["matchExpressions"].items()) {
+    term.labels.requirements.push_back(read_expression(expression, kOperators.size()));
+  }
+  for (const Field& expression : field["matchFields"].items())
+    term.name.push_back(read_name_expression(expression));
+  return term;
+}
+
 Selector read_selector(const Field& field) {
   field.allow_only({"matchLabels", "matchExpressions"});
   Selector selector;
@@ -147,7 +194,7 @@ Selector read_selector(const Field& field) {
   }
   std::ranges::sort(selector.requirements, {}, &Requirement::key);
   for (const Field& expression : field["matchExpressions"].items()) {
-    selector.requirements.push_back(read_expression(expression));
+    selector.requirements.push_back(read_expression(expression, 4));
   }
   return selector;
 }

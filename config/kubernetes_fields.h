@@ -15,6 +15,15 @@ Field name_in_metadata(const Field& metadata);
 // A name that pods can give in a label. Required.
 Name read_label_safe_name(const Field& field);
 
+// A name that pods can give as their `schedulerName`. Required.
+Name read_scheduler_name(const Field& field);
+
+// A label's key or a resource's name, as `noun` says. Required.
+Name read_qualified_name(const Field& field, std::string_view noun);
+
+// `matchExpressions`, which may also compare numbers, and `matchFields`.
+NodeTerm read_node_term(const Field& field);
+
 // `matchLabels`, sorted by key, and then `matchExpressions`.
 Selector read_selector(const Field& field);
 

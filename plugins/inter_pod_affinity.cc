@@ -8,9 +8,6 @@
 namespace muster {
 namespace {
 
-// What another pod's required affinity to this one counts for, beside preferred terms of 1 to 100.
-constexpr int kRequiredAffinityWeight = 1;
-
 // One sum for each topology key, however many terms use it.
 class CountsByKey {
  public:
@@ -48,12 +45,12 @@ struct Rules {
   }
 };
 
-int64_t signed_weight(const PodTerm& term) {
-  if (term.required()) return term.anti ? 0 : kRequiredAffinityWeight;
+}  // namespace
+
+int64_t InterPodAffinity::signed_weight(const PodTerm& term) const {
+  if (term.required()) return term.anti ? 0 : arguments_.hard_pod_affinity_weight;
   return term.anti ? -term.weight : term.weight;
 }
-
-}  // namespace
 
 NodeTest InterPodAffinity::prepare(const Cluster& cluster, const Pod& pod, Topics& read) const {
   const PodCounts& counts = cluster.counts();
@@ -90,9 +87,11 @@ NodeTest InterPodAffinity::prepare(const Cluster& cluster, const Pod& pod, Topic
 }
 
 bool InterPodAffinity::applies(const Cluster& cluster, const Pod& pod) const {
-  return !std::ranges::all_of(pod.relations.terms, &PodTerm::required) ||
+  if (!std::ranges::all_of(pod.relations.terms, &PodTerm::required)) return true;
+  // As in kube-scheduler, other pods' terms are ignored only for a pod that prefers nothing itself.
+  return !arguments_.ignore_preferred_terms_of_existing_pods &&
          std::ranges::any_of(cluster.counts().terms_matching(pod),
-                             [](const auto* stated) { return signed_weight(stated->key) != 0; });
+                             [&](const auto* stated) { return signed_weight(stated->key) != 0; });
 }
 
 std::vector<int64_t> InterPodAffinity::score_all(const Cluster& cluster, const Pod& pod,
@@ -110,8 +109,10 @@ std::vector<int64_t> InterPodAffinity::score_all(const Cluster& cluster, const P
   scores.reserve(nodes.size());
   for (const Node* node : nodes) scores.push_back(weights.around(node->id));
   const auto [lowest, highest] = std::ranges::minmax(scores);
+  // In floating point, to round as kube-scheduler does.
+  const auto range = static_cast<double>(std::max<int64_t>(highest - lowest, 1));
   for (int64_t& score : scores)
-    score = highest == lowest ? 0 : kMaxScore * (score - lowest) / (highest - lowest);
+    score = static_cast<int64_t>(kMaxScore * (static_cast<double>(score - lowest) / range));
   return scores;
 }
 

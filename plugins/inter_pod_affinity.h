@@ -3,10 +3,15 @@
 #pragma once
 
 #include "framework/plugin.h"
+#include "framework/plugin_settings.h"
 
 namespace muster {
 
-struct InterPodAffinity final : ClusterFilter, ClusterScore, Admit {
+class InterPodAffinity final : public ClusterFilter, public ClusterScore, public Admit {
+ public:
+  explicit InterPodAffinity(const PluginSettings& settings = {})
+      : arguments_(settings.arguments.value_or(PluginArguments{})) {}
+
   NodeTest prepare(const Cluster& cluster, const Pod& pod, Topics& read) const override;
 
   bool applies(const Cluster& cluster, const Pod& pod) const override;
@@ -15,6 +20,11 @@ struct InterPodAffinity final : ClusterFilter, ClusterScore, Admit {
 
   // A required term that selects namespaces by label cannot be checked without reading namespaces.
   std::optional<Wait> admit(const Cluster& cluster, std::span<Pod* const> pods, Topics& read) const override;
+
+ private:
+  int64_t signed_weight(const PodTerm& term) const;
+
+  PluginArguments arguments_;
 };
 
 }  // namespace muster

@@ -1,5 +1,6 @@
 #include "plugins/registry.h"
 
+#include <algorithm>
 #include <concepts>
 #include <ranges>
 
@@ -34,7 +35,8 @@ Entry plugin(std::string_view name, int weight = 0) {
 }
 
 // Each role runs in this order, and a node is counted under the first filter that it fails. At these
-// weights a pod's own preferences, and soft taints, outrank packing.
+// weights a pod's own preferences, and soft taints, outrank packing. A scorer with no weight here is off
+// until a config names it.
 const std::vector<Entry>& entries() {
   static const std::vector<Entry> kEntries = {
       plugin<PrioritySort>("PrioritySort"),
@@ -52,24 +54,29 @@ const std::vector<Entry>& entries() {
       plugin<PodTopologySpread>("PodTopologySpread", 20),
       plugin<InterPodAffinity>("InterPodAffinity", 20),
       plugin<DynamicResources>("DynamicResources"),
+      plugin<NodeResourcesBalancedAllocation>("NodeResourcesBalancedAllocation"),
+      plugin<ImageLocality>("ImageLocality", 1),
       plugin<QueueLimit>("QueueLimit"),
       plugin<GpuPacking>("GpuPacking", 5),
   };
   return kEntries;
 }
 
-// Later layers lie over earlier ones.
-Profile make_profile(std::initializer_list<const PluginSettingsByName*> layers) {
+// Later layers lie over earlier ones. Over a profile of kube-scheduler's, only what is named scores.
+Profile make_profile(std::initializer_list<const PluginSettingsByName*> layers, bool only_named) {
   Profile profile;
   for (const Entry& entry : entries()) {
     PluginSettings settings;
+    bool by_default = !entry.traits.scores || (entry.weight > 0 && !only_named);
     for (const PluginSettingsByName* layer : layers) {
-      if (const auto found = layer->find(entry.traits.name); found != layer->end())
-        settings.overlay(found->second);
+      const auto found = layer->find(entry.traits.name);
+      if (found == layer->end()) continue;
+      settings.overlay(found->second);
+      by_default = true;
     }
-    const bool enabled = settings.enabled.value_or(true);
+    const bool enabled = settings.enabled.value_or(by_default);
     if (enabled || entry.traits.guards)
-      profile.add(entry.make(settings), enabled ? settings.weight.value_or(entry.weight) : 0);
+      profile.add(entry.make(settings), enabled ? settings.weight.value_or(std::max(entry.weight, 1)) : 0);
   }
   return profile;
 }
@@ -83,10 +90,18 @@ std::span<const PluginTraits> plugin_traits() {
 }
 
 Profiles make_profiles(const Config& config) {
-  Profiles profiles{.base = make_profile({&config.plugins})};
+  Profiles profiles{.base = make_profile({&config.plugins}, false)};
   for (const ShardConfig& shard : config.shards) {
     if (!shard.plugins.empty())
-      profiles.by_shard[shard.spec.name] = make_profile({&config.plugins, &shard.plugins});
+      profiles.by_shard[shard.spec.name] = make_profile({&config.plugins, &shard.plugins}, false);
+  }
+  for (const ProfileConfig& profile : config.profiles) {
+    std::map<Name, Profile>& by_shard = profiles.by_scheduler[profile.scheduler];
+    by_shard[Name()] = make_profile({&profile.plugins, &config.plugins}, true);
+    for (const ShardConfig& shard : config.shards) {
+      if (!shard.plugins.empty())
+        by_shard[shard.spec.name] = make_profile({&profile.plugins, &config.plugins, &shard.plugins}, true);
+    }
   }
   return profiles;
 }

@@ -1,8 +1,9 @@
 #include "scheduler/daemon.h"
 
 #include <algorithm>
-#include <atomic>
 #include <optional>
+#include <tuple>
+#include <utility>
 
 #include <absl/log/log.h>
 #include <absl/strings/ascii.h>
@@ -11,6 +12,9 @@
 #include <absl/strings/str_join.h>
 
 #include "plugins/registry.h"
+#include "scheduler/endpoints.h"
+#include "scheduler/kube/kubeconfig.h"
+#include "scheduler/kube/leader_election.h"
 #include "scheduler/leader.h"
 
 namespace muster {
@@ -20,24 +24,72 @@ constexpr absl::Duration kConfigPollPeriod = absl::Milliseconds(250);
 // Leaves time to release the Lease within a pod's default grace period of 30 s.
 constexpr absl::Duration kDrainLimit = absl::Seconds(20);
 
-// Named after the scheduler and the shards, so that processes that serve different shards all lead.
-std::string default_lease_name(const Options& options) {
-  std::vector<std::string> parts = options.shards;
+std::vector<Name> interned(const std::vector<std::string>& texts) { return {texts.begin(), texts.end()}; }
+
+std::vector<std::string> names_without_profiles(const Options& options) {
+  return options.scheduler_names.empty() ? std::vector<std::string>{"muster"} : options.scheduler_names;
+}
+
+std::vector<Name> served_names(const Options& options, const Config& config) {
+  return policy_of(config, interned(names_without_profiles(options))).scheduler_names;
+}
+
+// Named after the scheduler and the shards, so that processes that serve different shards all lead. Only
+// what stands in for the cluster's own scheduler competes for that one's Lease.
+std::string default_lease_name(const std::vector<Name>& schedulers, std::vector<std::string> shards) {
+  constexpr std::string_view kClusterLease = "kube-scheduler";
+  if (shards.empty() && std::ranges::contains(schedulers, "default-scheduler", &Name::text)) {
+    return std::string(kClusterLease);
+  }
+  std::vector<std::string> parts = std::move(shards);
   std::ranges::sort(parts);
   parts.erase(std::ranges::unique(parts).begin(), parts.end());
-  parts.insert(parts.begin(), options.scheduler_names.front());
+  parts.insert(parts.begin(), schedulers.front().str());
   std::string name = absl::AsciiStrToLower(absl::StrJoin(parts, "-"));
   std::ranges::replace(name, '_', '-');
-  return name;
+  return name == kClusterLease ? absl::StrCat("muster-", name) : name;
 }
+
+// What is settled once, at start: by a flag, or else by the config, or else by default.
+struct Settled {
+  Settled(const Options& options, const Config& config) {
+    election.lease_name = default_lease_name(served_names(options, config), options.shards);
+    for (const ProcessConfig* layer : {&config.process, &options.process}) {
+      kubeconfig = layer->kubeconfig.value_or(kubeconfig);
+      leader_elect = layer->leader_elect.value_or(leader_elect);
+      election.lease_name = layer->lease_name.value_or(election.lease_name);
+      election.lease_namespace = layer->lease_namespace.value_or(election.lease_namespace);
+      election.lease_duration = layer->lease_duration.value_or(election.lease_duration);
+      election.renew_deadline = layer->renew_deadline.value_or(election.renew_deadline);
+      election.retry_period = layer->retry_period.value_or(election.retry_period);
+    }
+  }
+
+  bool elects_as(const Settled& other) const {
+    const auto terms = [](const kube::ElectionSettings& e) {
+      return std::tie(e.lease_name, e.lease_namespace, e.lease_duration, e.renew_deadline, e.retry_period);
+    };
+    return leader_elect == other.leader_elect && (!leader_elect || terms(election) == terms(other.election));
+  }
+
+  std::string kubeconfig;
+  bool leader_elect = true;
+  kube::ElectionSettings election{.identity = kube::unique_identity()};
+};
 
 class Daemon {
  public:
-  explicit Daemon(Options options) : options_(std::move(options)), metrics_(options_.election.lease_name) {}
+  // `config` is what `config_file` held at first.
+  Daemon(Options options, std::optional<ConfigFile> config_file, Config config)
+      : options_(std::move(options)),
+        config_(std::move(config)),
+        settled_(options_, config_),
+        metrics_(settled_.election.lease_name),
+        config_file_(std::move(config_file)) {}
 
   absl::Status run() {
     loop_.on_termination_signal([this] { stop(); });
-    for (auto step : {&Daemon::read_config, &Daemon::connect, &Daemon::serve, &Daemon::campaign}) {
+    for (auto step : {&Daemon::follow_config, &Daemon::connect, &Daemon::serve, &Daemon::campaign}) {
       if (absl::Status status = (this->*step)(); !status.ok()) return status;
     }
     loop_.run();
@@ -45,14 +97,9 @@ class Daemon {
   }
 
  private:
-  absl::Status read_config() {
-    if (!options_.config_file.empty()) {
-      config_file_.emplace(options_.config_file, ConfigContext{plugin_traits(), options_.scheduler_names});
-      absl::StatusOr<Config> config = *config_file_->poll();
-      if (!config.ok()) return config.status();
-      config_ = *std::move(config);
-      poll_config_later();
-    }
+  absl::Status follow_config() {
+    for (const std::string& notice : config_.notices) LOG(WARNING) << notice;
+    if (config_file_) poll_config_later();
     return check_shards();
   }
 
@@ -82,61 +129,78 @@ class Daemon {
     LOG(INFO) << "Reloaded the config: " << config->queues.size() << " queue(s), " << config->shards.size()
               << " shard(s)";
     if (*config == config_) return;
+    log_changes(*config);
     config_ = *std::move(config);
     // It applies all the same: the shard's nodes now belong to others, which another process may serve.
     if (const absl::Status shards = check_shards(); !shards.ok()) LOG(WARNING) << shards.message();
     if (leader_) leader_->configure(config_);
   }
 
+  void log_changes(const Config& next) const {
+    for (const std::string& notice : next.notices) {
+      LOG_IF(WARNING, !std::ranges::contains(config_.notices, notice)) << notice;
+    }
+    const std::vector<Name> names = served_names(options_, next);
+    LOG_IF(INFO, names != served_names(options_, config_))
+        << "Serving schedulerName " << absl::StrJoin(names, ", ");
+    const Settled wanted(options_, next);
+    LOG_IF(WARNING, !wanted.elects_as(settled_))
+        << "The change to leaderElection, or to the Lease's default name, needs a restart";
+    LOG_IF(WARNING, wanted.kubeconfig != settled_.kubeconfig)
+        << "The change to clientConnection needs a restart";
+  }
+
   absl::Status connect() {
-    absl::StatusOr<kube::ConnectionSettings> settings = kube::load_connection_settings(options_.connection);
+    absl::StatusOr<kube::ConnectionSettings> settings =
+        kube::load_connection_settings({.kubeconfig = settled_.kubeconfig, .master = options_.master});
     if (!settings.ok()) return settings.status();
-    LOG(INFO) << "Serving schedulerName " << absl::StrJoin(options_.scheduler_names, ", ")
+    LOG(INFO) << "Serving schedulerName " << absl::StrJoin(served_names(options_, config_), ", ")
               << ", connecting by " << settings->origin;
+    return open(*std::move(settings), transport_);
+  }
+
+  absl::Status open(absl::StatusOr<kube::ConnectionSettings> settings,
+                    std::unique_ptr<kube::Transport>& slot) {
+    if (!settings.ok()) return settings.status();
     auto transport = kube::make_http_transport(loop_, *std::move(settings));
-    if (!transport.ok()) return transport.status();
-    transport_ = *std::move(transport);
-    return absl::OkStatus();
+    if (transport.ok()) slot = *std::move(transport);
+    return transport.status();
   }
 
   absl::Status serve() {
     if (options_.server.port == 0) return absl::OkStatus();
-    server_.emplace(options_.server, std::bind_front(&Daemon::route, this));
+    for (const auto& [kubeconfig, slot] : {std::tie(options_.authentication_kubeconfig, authentication_),
+                                           std::tie(options_.authorization_kubeconfig, authorization_)}) {
+      if (kubeconfig.empty()) continue;
+      if (absl::Status status = open(kube::load_connection_settings({.kubeconfig = kubeconfig}), slot);
+          !status.ok())
+        return status;
+    }
+    auto why_not_ready = [this]() -> std::string {
+      if (stopping_) return "shutting down";
+      return synced_ ? "" : "the caches are not filled yet";
+    };
+    endpoints_.emplace(Endpoints::Services{.loop = loop_,
+                                           .authentication = authentication_ ? *authentication_ : *transport_,
+                                           .authorization = authorization_ ? *authorization_ : *transport_,
+                                           .metrics = metrics_,
+                                           .why_not_ready = why_not_ready},
+                       options_.always_allow_paths);
+    server_.emplace(options_.server, std::bind_front(&Endpoints::handle, &*endpoints_));
     return server_->start();
   }
 
-  // Runs on the server's thread.
-  void route(const HttpsServer::Request& request, HttpsServer::Reply reply) {
-    constexpr const char* kText = "text/plain; charset=utf-8";
-    if (request.method != "GET" && request.method != "HEAD") {
-      reply(405, kText, "only GET and HEAD are served\n");
-    } else if (request.path == "/healthz" || request.path == "/livez") {
-      // Answered from the loop, so that a process that can no longer watch or renew fails the probe.
-      loop_.post([reply = std::move(reply)] { reply(200, kText, "ok"); });
-    } else if (request.path == "/readyz") {
-      const bool ready = synced_ && !stopping_;
-      reply(ready ? 200 : 503, kText,
-            ready       ? "ok"
-            : stopping_ ? "shutting down\n"
-                        : "the caches are not filled yet\n");
-    } else if (request.path == "/metrics") {
-      reply(200, "text/plain; version=0.0.4; charset=utf-8", metrics_.render());
-    } else {
-      reply(404, kText, "the paths are /healthz, /livez, /readyz and /metrics\n");
-    }
-  }
-
   absl::Status campaign() {
-    if (!options_.leader_elect) {
+    if (!settled_.leader_elect) {
       lead();
       return absl::OkStatus();
     }
-    if (absl::Status status = options_.election.validate(); !status.ok()) return status;
+    if (absl::Status status = settled_.election.validate(); !status.ok()) return status;
     // A standby is ready once it has shown that it can read the cluster. It keeps nothing: a new leader
     // has to list afresh in any case, to see every binding of the old one.
     standby_.emplace(*transport_, loop_, [](const Change&) {}, [this] { synced_ = true; });
     election_.emplace(
-        *transport_, loop_, options_.election, [this] { lead(); },
+        *transport_, loop_, settled_.election, [this] { lead(); },
         [this] {
           result_ = absl::AbortedError("lost the Lease, so another process may be scheduling");
           loop_.stop();
@@ -152,11 +216,14 @@ class Daemon {
                                      .metrics = metrics_,
                                      .still_leading = [this] { return !election_ || election_->is_leader(); },
                                      .on_synced = [this] { synced_ = true; }},
-                    options_, config_);
+                    Leader::Role{.scheduler_names = interned(names_without_profiles(options_)),
+                                 .shards = interned(options_.shards),
+                                 .identity = settled_.election.identity},
+                    config_);
   }
 
   void stop() {
-    if (stopping_.exchange(true)) {
+    if (std::exchange(stopping_, true)) {
       LOG(WARNING) << "Stopping at once, on a second signal";
       loop_.stop();
       return;
@@ -184,29 +251,37 @@ class Daemon {
 
   const Options options_;
   Config config_;
+  const Settled settled_;
   Metrics metrics_;
-  std::atomic<bool> synced_ = false;
-  std::atomic<bool> stopping_ = false;
+  bool synced_ = false;
+  bool stopping_ = false;
   absl::Status result_;
 
   // Each of these may use those above it.
   kube::EventLoop loop_;
   std::unique_ptr<kube::Transport> transport_;
+  std::unique_ptr<kube::Transport> authentication_;  // These two are null unless a flag gives a kubeconfig.
+  std::unique_ptr<kube::Transport> authorization_;
   std::optional<ConfigFile> config_file_;
   kube::Handle config_poll_;
   kube::Handle drain_limit_;
   std::optional<kube::LeaderElection> election_;
   std::optional<Informers> standby_;
   std::optional<Leader> leader_;
+  std::optional<Endpoints> endpoints_;
   std::optional<HttpsServer> server_;
 };
 
 }  // namespace
 
 absl::Status run_daemon(Options options) {
-  options.election.identity = kube::unique_identity();
-  if (options.election.lease_name.empty()) options.election.lease_name = default_lease_name(options);
-  return Daemon(std::move(options)).run();
+  if (options.config_file.empty()) return Daemon(std::move(options), std::nullopt, {}).run();
+  ConfigFile file(options.config_file, {.plugins = plugin_traits(),
+                                        .scheduler_names = names_without_profiles(options),
+                                        .names_given = !options.scheduler_names.empty()});
+  absl::StatusOr<Config> config = *file.poll();
+  if (!config.ok()) return config.status();
+  return Daemon(std::move(options), std::move(file), *std::move(config)).run();
 }
 
 }  // namespace muster

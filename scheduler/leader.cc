@@ -9,8 +9,6 @@
 namespace muster {
 namespace {
 
-std::vector<Name> interned(const std::vector<std::string>& texts) { return {texts.begin(), texts.end()}; }
-
 void log_plan(const Plan& plan) {
   for (const Start& start : plan.starts) {
     const Placement& first = start.placements.front();
@@ -27,11 +25,11 @@ void log_plan(const Plan& plan) {
 
 }  // namespace
 
-Leader::Leader(Services services, const Options& options, const Config& config)
+Leader::Leader(Services services, Role role, const Config& config)
     : services_(std::move(services)),
-      scheduler_names_(interned(options.scheduler_names)),
+      scheduler_names_(std::move(role.scheduler_names)),
       engine_(policy_of(config, scheduler_names_), make_profiles(config),
-              {.served_shards = interned(options.shards)},
+              {.served_shards = std::move(role.shards)},
               [this](const Engine& engine, Plan plan, absl::Duration took) {
                 services_.metrics.cycle_ran(engine, took);
                 if (plan.empty()) return;
@@ -39,7 +37,8 @@ Leader::Leader(Services services, const Options& options, const Config& config)
                 services_.loop.post([this, plan = std::move(plan)]() mutable { carry_out(std::move(plan)); });
               }),
       binder_(services_.transport, services_.loop,
-              {.controller = options.scheduler_names.front(), .identity = options.election.identity},
+              {.controller = policy_of(config, scheduler_names_).scheduler_names.front().str(),
+               .identity = std::move(role.identity)},
               [this](Outcome outcome) {
                 services_.metrics.settled(outcome);
                 engine_.post(
@@ -58,9 +57,12 @@ Leader::Leader(Services services, const Options& options, const Config& config)
             });
             engine_.start_cycles();
             services_.on_synced();
-          }) {}
+          }) {
+  informers_.follow_workloads(reads_workloads(config));
+}
 
 void Leader::configure(const Config& config) {
+  informers_.follow_workloads(reads_workloads(config));
   engine_.post([policy = policy_of(config, scheduler_names_), profiles = make_profiles(config)](
                    Engine& engine) mutable { engine.configure(std::move(policy), std::move(profiles)); });
 }

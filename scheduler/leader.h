@@ -10,7 +10,6 @@
 #include "scheduler/engine_thread.h"
 #include "scheduler/kube/event_loop.h"
 #include "scheduler/metrics.h"
-#include "scheduler/options.h"
 
 namespace muster {
 
@@ -25,7 +24,13 @@ class Leader {
     std::function<void()> on_synced;
   };
 
-  Leader(Services services, const Options& options, const Config& config);
+  struct Role {
+    std::vector<Name> scheduler_names;  // Served while the config has no profiles.
+    std::vector<Name> shards;           // Empty for all.
+    std::string identity;
+  };
+
+  Leader(Services services, Role role, const Config& config);
 
   void configure(const Config& config);
   // Finishes the gangs whose binding has begun, starts no other, and then runs `done`.

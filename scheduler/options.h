@@ -4,20 +4,23 @@
 #include <string>
 #include <vector>
 
-#include "scheduler/kube/kubeconfig.h"
-#include "scheduler/kube/leader_election.h"
+#include "config/config.h"
 #include "scheduler/server/https_server.h"
 
 namespace muster {
 
 struct Options {
-  std::vector<std::string> scheduler_names = {"muster"};
+  // As the flags give them. The daemon settles these with the config file, over which they win.
+  std::vector<std::string> scheduler_names;
+  ProcessConfig process;
+
   std::string config_file;
   std::vector<std::string> shards;  // Empty for all.
-  kube::ConnectionFlags connection;
-  bool leader_elect = true;
-  kube::ElectionSettings election;  // The daemon fills in the identity, and the Lease's name if empty.
+  std::string master;
   HttpsServer::Options server{.bind_address = "0.0.0.0", .port = 10259};  // Port 0 serves nothing.
+  std::string authentication_kubeconfig;
+  std::string authorization_kubeconfig;
+  std::vector<std::string> always_allow_paths;  // Beside the probes.
 };
 
 }  // namespace muster

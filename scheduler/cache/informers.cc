@@ -11,6 +11,7 @@
 #include "scheduler/cache/decode.h"
 #include "scheduler/cache/device_kinds.h"
 #include "scheduler/cache/storage_kinds.h"
+#include "scheduler/cache/workload_kinds.h"
 #include "scheduler/kube/reflector.h"
 
 namespace muster {
@@ -44,9 +45,18 @@ Informers::Informers(kube::Transport& transport, kube::Clock& clock, std::functi
   cache::watch_storage(kinds);
   cache::watch_devices(kinds);
   for (auto& [collection, make_listener] : kinds.all) add(std::move(collection), make_listener);
+  standing_kinds_ = kinds_.size();
 }
 
 Informers::~Informers() = default;
+
+void Informers::follow_workloads(bool follow) {
+  if (!follow) kinds_.resize(standing_kinds_);
+  if (!follow || kinds_.size() > standing_kinds_) return;
+  cache::Kinds kinds;
+  cache::watch_workloads(kinds);
+  for (auto& [collection, make_listener] : kinds.all) add(std::move(collection), make_listener);
+}
 
 void Informers::add(kube::Collection collection, const cache::MakeListener& make_listener) {
   Kind& kind = *kinds_.emplace_back(std::make_unique<Kind>());

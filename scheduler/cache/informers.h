@@ -23,6 +23,8 @@ class Informers {
   ~Informers();
 
   bool synced() const { return synced_; }
+  // Starts or stops watching Services and controllers, which only default spread constraints need.
+  void follow_workloads(bool follow);
 
  private:
   struct Kind;
@@ -36,6 +38,7 @@ class Informers {
   std::function<void(Change)> on_change_;
   std::function<void()> on_synced_;
   std::vector<std::unique_ptr<Kind>> kinds_;
+  size_t standing_kinds_ = 0;  // Those of workloads come after this many.
   kube::Handle patience_;
   bool synced_ = false;
 };

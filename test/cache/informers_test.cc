@@ -1,6 +1,7 @@
 #include "scheduler/cache/informers.h"
 
 #include <algorithm>
+#include <array>
 #include <optional>
 
 #include <catch2/catch_test_macros.hpp>
@@ -33,6 +34,15 @@ struct Recorder {
 };
 
 struct OnFakes {
+  // Kinds that no test here speaks of are absent.
+  OnFakes() {
+    constexpr std::array kNamed = {"/pods?", "/nodes?", "/namespaces?", "/runtimeclasses?"};
+    for (test::FakeTransport::Call* call : transport.open_calls()) {
+      const auto is_asked_for = [&](const char* kind) { return call->request.path.contains(kind); };
+      if (std::ranges::none_of(kNamed, is_asked_for)) call->reply(404);
+    }
+  }
+
   void list(const std::string& resource, const std::string& items = "") {
     transport.open("GET", "/" + resource + "?limit")
         .reply(200, R"({"metadata":{"resourceVersion":"1"},"items":[)" + items + "]}");
@@ -85,6 +95,22 @@ TEST_CASE_METHOD(OnFakes, "an optional kind that never answers delays syncing by
   list("namespaces");
   list("runtimeclasses");
   CHECK(seen.syncs == 1);
+}
+
+TEST_CASE_METHOD(OnFakes, "Services and controllers are watched only on request") {
+  using Services = Replace<WorkloadInfo<WorkloadKind::kService>>;
+  CHECK(transport.count("GET", "/services") == 0);
+  seen.informers.follow_workloads(true);
+  seen.informers.follow_workloads(true);
+  CHECK(transport.count("GET", "/replicasets") == 1);
+
+  list("services", R"({"metadata":{"namespace":"a","name":"web"},"spec":{"selector":{"app":"web"}}})");
+  REQUIRE(seen.last<WorkloadChange>() != nullptr);
+  CHECK(std::get<Services>(*seen.last<WorkloadChange>()).all.at(0).pods ==
+        Selector{{{.key = Name("app"), .values = {Name("web")}}}});
+
+  seen.informers.follow_workloads(false);
+  CHECK(transport.open_calls("GET", "/services").empty());
 }
 
 TEST_CASE_METHOD(OnFakes, "a removal carries the last state") {

@@ -180,9 +180,8 @@ TEST_CASE("plugin settings are checked against the plugin") {
 }
 
 TEST_CASE("what this version cannot honour is refused") {
-  for (const std::string& text :
-       {queue("parent: p"), queue("priority: 0"), queue("namespaces: []"), scheduler("reserveAfter: 5m"),
-        scheduler(plugins("GpuSharing: ")), document("KubeSchedulerConfiguration", "", "")}) {
+  for (const std::string& text : {queue("parent: p"), queue("priority: 0"), queue("namespaces: []"),
+                                  scheduler("reserveAfter: 5m"), scheduler(plugins("GpuSharing: "))}) {
     INFO(text);
     CHECK(error_in(text).contains("this version of muster does not support"));
   }

@@ -6,10 +6,8 @@
 namespace muster::binder {
 
 // Null if there is nothing to do. `placements` is valid only during the call.
-inline std::unique_ptr<Preparation> bind_volumes(kube::Transport& /*transport*/, kube::Clock& /*clock*/,
-                                                 std::span<const Placement> /*placements*/,
-                                                 const Preparation::OnDone& /*on_done*/) {
-  return nullptr;
-}
+std::unique_ptr<Preparation> bind_volumes(kube::Transport& transport, kube::Clock& clock,
+                                          std::span<const Placement> placements,
+                                          const Preparation::OnDone& on_done);
 
 }  // namespace muster::binder

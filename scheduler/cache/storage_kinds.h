@@ -6,7 +6,7 @@
 
 namespace muster::cache {
 
-inline PodVolumes volumes_of(const wire::Pod& /*pod*/) { return {}; }
-inline void watch_storage(Kinds& /*kinds*/) {}
+PodVolumes volumes_of(const wire::Pod& pod);
+void watch_storage(Kinds& kinds);
 
 }  // namespace muster::cache

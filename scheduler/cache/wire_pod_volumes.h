@@ -1,44 +1,89 @@
 // The volumes in the API's Pod. See scheduler/kube/wire.h.
 #pragma once
 
-#include <array>
-
 #include "scheduler/cache/wire_selectors.h"
 
 namespace muster::wire {
 
-// Only the kinds of source that limit where a pod can go: claims, and disks that attach to a node.
-struct VolumeSource {
-  struct Kind {
-    std::string_view name;
-    int number;
-  };
-  static constexpr auto kKinds = std::to_array<Kind>({{"persistentVolumeClaim", 10},
-                                                      {"ephemeral", 29},
-                                                      {"gcePersistentDisk", 3},
-                                                      {"awsElasticBlockStore", 4},
-                                                      {"iscsi", 8},
-                                                      {"rbd", 11},
-                                                      {"cinder", 13},
-                                                      {"fc", 17},
-                                                      {"vsphereVolume", 20},
-                                                      {"azureDisk", 22},
-                                                      {"photonPersistentDisk", 23},
-                                                      {"portworxVolume", 24},
-                                                      {"scaleIO", 25}});
+struct ClaimVolume {
+  std::string claim_name;
 
-  std::array<std::optional<Present>, kKinds.size()> present;
+  void fields(auto& f) { f("claimName", 1, claim_name); }
+};
 
-  // Empty for a source of any other kind.
-  std::string_view kind() const {
-    for (size_t i = 0; i < kKinds.size(); ++i) {
-      if (present[i]) return kKinds[i].name;
-    }
-    return {};
-  }
+struct GceDisk {
+  std::string name;
+  bool read_only = false;
 
   void fields(auto& f) {
-    for (size_t i = 0; i < kKinds.size(); ++i) f(kKinds[i].name, kKinds[i].number, present[i]);
+    f("pdName", 1, name);
+    f("readOnly", 4, read_only);
+  }
+};
+
+// An EBS, Cinder or Portworx volume.
+struct DiskWithId {
+  std::string id;
+
+  void fields(auto& f) { f("volumeID", 1, id); }
+};
+
+struct AzureDisk {
+  std::string uri;
+
+  void fields(auto& f) { f("diskURI", 2, uri); }
+};
+
+struct IscsiDisk {
+  std::string iqn;
+  bool read_only = false;
+
+  void fields(auto& f) {
+    f("iqn", 2, iqn);
+    f("readOnly", 6, read_only);
+  }
+};
+
+struct RbdDisk {
+  std::vector<std::string> monitors;
+  std::string image;
+  std::string pool;
+  bool read_only = false;
+
+  void fields(auto& f) {
+    f("monitors", 1, monitors);
+    f("image", 2, image);
+    f("pool", 4, pool);
+    f("readOnly", 8, read_only);
+  }
+};
+
+// The in-tree disks that count toward a CSI driver's limit. Pods and volumes number them differently.
+struct MigratedDisks {
+  std::optional<GceDisk> gce;
+  std::optional<DiskWithId> ebs;
+  std::optional<DiskWithId> cinder;
+  std::optional<AzureDisk> azure;
+  std::optional<DiskWithId> portworx;
+};
+
+// Only the kinds of source that limit where a pod can go.
+struct VolumeSource : MigratedDisks {
+  std::optional<ClaimVolume> claim;
+  std::optional<Present> ephemeral;
+  std::optional<IscsiDisk> iscsi;
+  std::optional<RbdDisk> rbd;
+
+  void fields(auto& f) {
+    f("gcePersistentDisk", 3, gce);
+    f("awsElasticBlockStore", 4, ebs);
+    f("iscsi", 8, iscsi);
+    f("persistentVolumeClaim", 10, claim);
+    f("rbd", 11, rbd);
+    f("cinder", 13, cinder);
+    f("azureDisk", 22, azure);
+    f("portworxVolume", 24, portworx);
+    f("ephemeral", 29, ephemeral);
   }
 };
 

@@ -1,5 +1,6 @@
 // Pods start only in a queue that exists, and never take it past its limit. Those that may not be
-// evicted start only within its quota.
+// evicted start only within its quota. GPUs from resource claims count too: the fewest that the claims
+// could get before the pods have nodes, and those that they did get after.
 #pragma once
 
 #include <algorithm>
@@ -24,8 +25,10 @@ struct QueueLimit final : Admit {
     if (queue.limit.empty() && !pinned) return std::nullopt;
 
     read.add(queue.changed);
-    Usage ask;
+    const GpuAsk claimed = cluster.devices().gpus_for(pods);
+    Usage ask = claimed.total;
     Queue before = queue;
+    before.used.add(claimed.counted, -1);
     for (const Pod* pod : pods) {
       ask.add(pod->shape->requests);
       if (pod->node != nullptr) before.used.add(pod->shape->requests, -1);
@@ -37,7 +40,9 @@ struct QueueLimit final : Admit {
     }
     // One member, such as a launcher, need not ask for what the quota names: its fellows may.
     const bool one_of_several = pods.size() == 1 && first.gang->members.size() > 1 && !queue.quota.empty();
-    if (pinned && (one_of_several ? before.exceeds_quota(ask) : !before.within_quota(ask))) {
+    // Claims that have no devices yet may still bring it.
+    const bool undecided = claimed.open && !queue.quota.empty();
+    if (pinned && (one_of_several || undecided ? before.exceeds_quota(ask) : !before.within_quota(ask))) {
       return wait("pods that are not preemptible start only within the quota of queue \"", queue.name, "\".");
     }
     return std::nullopt;

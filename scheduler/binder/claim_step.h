@@ -1,25 +1,36 @@
 // Writes the devices chosen for a Start into its resource claims, and takes them back.
 #pragma once
 
+#include <map>
+#include <memory>
+#include <string>
+
 #include "scheduler/binder/preparation.h"
 
 namespace muster::binder {
 
-// Null if there is nothing to do. `placements` is valid only during the call.
-inline std::unique_ptr<Preparation> allocate_claims(kube::Transport& /*transport*/, kube::Clock& /*clock*/,
-                                                    std::span<const Placement> /*placements*/,
-                                                    const Preparation::OnDone& /*on_done*/) {
-  return nullptr;
-}
+// Null if there is nothing to do. `placements` is valid only during the call. It fails only once none
+// of its writes can still land, and it has taken back those that did.
+std::unique_ptr<Preparation> allocate_claims(kube::Transport& transport, kube::Clock& clock,
+                                             std::span<const Placement> placements,
+                                             const Preparation::OnDone& on_done);
 
 class ClaimReleaser {
  public:
-  ClaimReleaser(kube::Transport& /*transport*/, kube::Clock& /*clock*/) {}
+  ClaimReleaser(kube::Transport& transport, kube::Clock& clock);
+  ~ClaimReleaser();
 
   // The same release may be asked for many times.
-  void release(const ClaimRelease& /*release*/) {}
+  void release(const ClaimRelease& release);
   // The pod has been placed again, so what is not yet sent for it must not be.
-  void cancel(const PodRef& /*pod*/) {}
+  void cancel(const PodRef& pod);
+
+ private:
+  class Job;
+
+  kube::Transport& transport_;
+  kube::Clock& clock_;
+  std::map<std::pair<std::string, Name>, std::unique_ptr<Job>> jobs_;  // By the UIDs of pod and claim.
 };
 
 }  // namespace muster::binder

@@ -4,9 +4,19 @@
 #include "scheduler/cache/kinds.h"
 #include "scheduler/cache/wire_pod.h"
 
+namespace muster::wire {
+struct DeviceClass;
+struct ResourceClaim;
+struct ResourceSlice;
+}  // namespace muster::wire
+
 namespace muster::cache {
 
-inline PodClaims claims_of(const wire::Pod& /*pod*/) { return {}; }
-inline void watch_devices(Kinds& /*kinds*/) {}
+PodClaims claims_of(const wire::Pod& pod);
+SliceInfo decode_slice(const wire::ResourceSlice& slice);
+DeviceClassInfo decode_device_class(const wire::DeviceClass& device_class);
+ClaimInfo decode_resource_claim(const wire::ResourceClaim& claim);
+
+void watch_devices(Kinds& kinds);
 
 }  // namespace muster::cache

@@ -201,7 +201,7 @@ class ClaimTest {
 std::optional<Wait> DynamicResources::admit(const Cluster& cluster, std::span<Pod* const> pods,
                                             Topics& read) const {
   for (const Pod* pod : pods) {
-    if (pod->claims.empty() || pod->node != nullptr) continue;
+    if (pod->claims.empty() || pod->planned()) continue;
     watch_claims(cluster.devices(), *pod, read);
     const auto demand = DemandReader(cluster.devices(), selections_, *pod).read();
     std::optional<std::string> fault =

@@ -1,0 +1,1 @@
+muster_test(test-cel muster_cel muster_launcher)

@@ -26,7 +26,9 @@ void edit(Map& map, const typename Map::key_type& key, auto change) {
 
 template <typename Map>
 void add(Map& counts, const typename Map::key_type& key, int sign) {
-  if ((counts[key] += sign) == 0) counts.erase(key);
+  int& count = counts[key];
+  count += sign;
+  if (count == 0) counts.erase(key);
 }
 
 template <typename Key>

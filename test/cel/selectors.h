@@ -57,8 +57,8 @@ inline constexpr const char* kTrue[] = {
     "[1, 2].all(x, x > 0) && [1, 2].exists(x, x == 2) && [1, 2].exists_one(x, x > 1) && [].all(x, false)",
     "![1, 2].exists_one(x, x > 0) && ![0, 1].all(x, 1 / x > 5) && [0, 1].exists(x, 1 / x == 1)",
     "[1, 2].map(x, x * 2) == [2, 4] && [1, 2].map(x, x > 1, -x) == [-2] && [1, 2].filter(x, x < 2) == [1]",
-    "{'a': 1}.map(k, k) == ['a'] && {'a': 1}.all(k, v, k == 'a' && v == 1) && [7].existsOne(i, v, v - i == "
-    "7)",
+    "{'a': 1}.map(k, k) == ['a'] && {'a': 1}.all(k, v, k == 'a' && v == 1)",
+    "[7].existsOne(i, v, v - i == 7)",
     "[1].all(x, [2].all(x, x == 2) && x == 1) && cel.bind(a, 1, cel.bind(a, a + 1, a) + a) == 3",
     "cel.bind(unused, GPU.missing, true)",
     // Optionals.
@@ -72,10 +72,10 @@ inline constexpr const char* kTrue[] = {
     // Conversions.
     "int('-12') == -12 && int('+1') == 1 && int(-2.9) == -2 && int(2u) == 2 && uint(2.9) == 2u",
     "uint('7') == 7u && double('1e2') == 100.0 && double(3) == 3.0 && bool('True') && !bool('0')",
-    "string(-1) == '-1' && string(2u) == '2' && string(true) == 'true' && string('s') == 's' && dyn(1) == "
-    "1.0",
-    "[1.0, 0.1, 123456.0, 1234567.0, 1e-5].map(x, string(x)) == ['1', '0.1', '123456', '1.234567e+06', "
-    "'1e-05']",
+    "string(-1) == '-1' && string(2u) == '2' && string(true) == 'true' && string('s') == 's'",
+    "dyn(1) == 1.0",
+    R"([1.0, 0.1, 123456.0, 1234567.0, 1e-5].map(x, string(x)) ==
+       ['1', '0.1', '123456', '1.234567e+06', '1e-05'])",
     // Strings.
     "GPU.productName.contains('SXM') && GPU.productName.startsWith('NV') && GPU.productName.endsWith('GB')",
     "size('héé') == 3 && 'héllo'.substring(1, 3) == 'él' && 'hé'.substring(2) == '' && 'hé'.charAt(1) == 'é'",
@@ -87,8 +87,8 @@ inline constexpr const char* kTrue[] = {
     R"('Éa'.lowerAscii() == 'Éa' && 'éa'.upperAscii() == 'éA' && '\u00a0 a b\n'.trim() == 'a b')",
     "'a,b,'.split(',') == ['a', 'b', ''] && 'a,b,c'.split(',', 2) == ['a', 'b,c'] && ''.split(',') == ['']",
     "'aéc'.split('') == ['a', 'é', 'c'] && 'abc'.split('', 2) == ['a', 'bc'] && 'a'.split(',', 0) == []",
-    "'aaa'.replace('a', 'b', 2) == 'bba' && 'aaa'.replace('aa', '') == 'a' && 'aé'.replace('', '-') == "
-    "'-a-é-'",
+    "'aaa'.replace('a', 'b', 2) == 'bba' && 'aaa'.replace('aa', '') == 'a'",
+    "'aé'.replace('', '-') == '-a-é-'",
     "' '.trim() == ''",
     // Patterns.
     R"(GPU.productName.matches('[AH]100') && matches('a1', r'^\w\d$') && 'a'.matches('') && 'a'.matches('b|'))",
@@ -99,7 +99,7 @@ inline constexpr const char* kTrue[] = {
     R"('a b'.matches(r'\bb') && !'ab'.matches(r'\bb') && 'ab'.matches(r'a\B') && !'aé'.matches(r'a\B'))",
     R"(']'.matches('[]a]') && '-'.matches('[a-]') && '-'.matches(r'[\d-x]') && '}'.matches('}'))",
     R"('a.'.matches(r'^[[:alpha:]]\.$') && 'é'.matches(r'\W') && 'é'.matches('[à-ü]') && '['.matches('[[]'))",
-    "'aaa'.matches('^a{2,3}$') && !'aaaa'.matches('^a{2,3}$') && 'aaa'.matches('^a{2,}?$') && "
+    "'aaa'.matches('^a{2,3}$') && !'aaaa'.matches('^a{2,3}$') && 'aaa'.matches('^a{2,}?$')",
     "''.matches('a{0}')",
     "'abab'.matches('^(a|b*)*$') && 'a'.matches('^*a()+') && 'gpu'.matches('^' + GPU.type)",
     "!'aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa!'.matches('^(a+)+$')",

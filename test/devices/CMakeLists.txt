@@ -1,0 +1,1 @@
+muster_test(test-devices muster_binder muster_cache muster_cycle muster_plugins muster_test_support)

@@ -2,6 +2,8 @@
 
 #include <csignal>
 #include <iostream>
+#include <ranges>
+#include <span>
 
 #include <CLI/CLI.hpp>
 #include <absl/log/globals.h>
@@ -162,8 +164,9 @@ void add_kube_flags(CLI::App& app, ProcessConfig& older, std::vector<std::string
   app.option_defaults()->group("");
   add_text(app, "--lock-object-name", older.lease_name, "");
   add_text(app, "--lock-object-namespace", older.lease_namespace, "");
-  app.add_option("--leader-elect-resource-lock")->check([](const std::string& lock) {
-    return lock == "leases" ? "" : "the only kind of lock is \"leases\"";
+  constexpr const char* kLock = "--leader-elect-resource-lock";
+  app.add_option_function<std::string>(kLock, [](const std::string& lock) {
+    if (lock != "leases") throw CLI::ValidationError(kLock, "the only kind of lock is \"leases\"");
   });
   add_unused(app, kIgnoredFlags,
              [&](const std::string& name, const std::string& why, const CLI::results_t& values) {
@@ -176,6 +179,18 @@ void add_kube_flags(CLI::App& app, ProcessConfig& older, std::vector<std::string
   add_unused(app, kRefusedFlags, [](const std::string& name, const std::string& why, const CLI::results_t&) {
     throw CLI::ValidationError(name, why);
   });
+}
+
+// Last first, as CLI11 takes them. Templates render `--flag=` for an empty value, and CLI11 would give that
+// flag the next argument, so the empty value becomes an argument of its own.
+std::vector<std::string> arguments_of(std::span<char*> words) {
+  std::vector<std::string> arguments;
+  for (const std::string_view word : words | std::views::drop(1) | std::views::reverse) {
+    const bool lacks_value = word.starts_with("--") && word.find('=') == word.size() - 1;
+    if (lacks_value) arguments.emplace_back();
+    arguments.emplace_back(word.substr(0, word.size() - (lacks_value ? 1 : 0)));
+  }
+  return arguments;
 }
 
 }  // namespace
@@ -194,7 +209,7 @@ int main(int argc, char** argv) {
   std::vector<std::string> notices;
   muster::add_kube_flags(app, older, notices);
   app.set_version_flag("--version", muster::kVersion)->group("");
-  CLI11_PARSE(app, argc, argv);
+  CLI11_PARSE(app, muster::arguments_of({argv, argv + argc}));
   if (!options.process.lease_name) options.process.lease_name = older.lease_name;
   if (!options.process.lease_namespace) options.process.lease_namespace = older.lease_namespace;
   if (version->parsed()) {

@@ -163,8 +163,9 @@ class Daemon {
                     std::unique_ptr<kube::Transport>& slot) {
     if (!settings.ok()) return settings.status();
     auto transport = kube::make_http_transport(loop_, *std::move(settings));
-    if (transport.ok()) slot = *std::move(transport);
-    return transport.status();
+    if (!transport.ok()) return transport.status();
+    slot = *std::move(transport);
+    return absl::OkStatus();
   }
 
   absl::Status serve() {

@@ -12,13 +12,14 @@ namespace {
 using Catch::Matchers::ContainsSubstring;
 
 std::string kube_config(std::string_view body) {
-  return std::format("apiVersion: kubescheduler.config.k8s.io/v1\nkind: KubeSchedulerConfiguration\n{}\n", body);
+  return std::format("apiVersion: kubescheduler.config.k8s.io/v1\nkind: KubeSchedulerConfiguration\n{}\n",
+                     body);
 }
 
 TEST_CASE_METHOD(Scenario, "the config that kube-scheduler writes loads without a remark") {
   const std::filesystem::path written = folder.path() / "written.yaml";
-  folder.run({tool("kube-scheduler"), "--kubeconfig=" + cluster.kubeconfig(kAdmin).string(), "--secure-port=0",
-              "--write-config-to=" + written.string()});
+  folder.run({tool("kube-scheduler"), "--kubeconfig=" + cluster.kubeconfig(kAdmin).string(),
+              "--secure-port=0", "--write-config-to=" + written.string()});
   const std::string log = start({.config = written}).process().log();
   CHECK_THAT(log, ContainsSubstring("Serving schedulerName default-scheduler"));
   CHECK_THAT(log, !ContainsSubstring("ignored"));
@@ -36,12 +37,14 @@ TEST_CASE_METHOD(Scenario, "the Lease is named by a flag, the config or the prof
       {"", {"--scheduler-name=renamed"}, "renamed"},
       {"leaderElection: {resourceName: written}", {"--lock-object-name="}, "written"},
       {"leaderElection: {resourceName: unused, resourceNamespace: absent, leaderElect: false}",
-       {"--lock-object-name=older", "--lock-object-namespace", "kube-system"}, "older"},
+       {"--lock-object-name=older", "--lock-object-namespace", "kube-system"},
+       "older"},
   };
   for (const auto& row : rows) {
     configure(kube_config(row.config));
     start({.flags = row.flags, .leader_elect = true});
-    const std::string path = std::format("/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/{}", row.lease);
+    const std::string path =
+        std::format("/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/{}", row.lease);
     await(path, [&] { return api.send({.path = path}).value_or(kube::Response{}).ok(); });
     kill_all();
     CHECK_NOTHROW(api.remove(path));
@@ -53,7 +56,8 @@ TEST_CASE_METHOD(Scenario, "a profile that arrives by reload spreads the pods of
   api.create(node({.name = "b", .labels = {{"rack", "b"}}}));
   api.create(parse_json(R"({"apiVersion": "v1", "kind": "Service", "metadata": {"name": "spread-web"},
       "spec": {"clusterIP": "None", "selector": {"app": "web"}}})"));
-  const Json owner = api.create(parse_json(R"({"apiVersion": "apps/v1", "kind": "ReplicaSet", "metadata": {"name": "spread-db"},
+  const Json owner = api.create(
+      parse_json(R"({"apiVersion": "apps/v1", "kind": "ReplicaSet", "metadata": {"name": "spread-db"},
       "spec": {"replicas": 0, "selector": {"matchExpressions": [{"key": "app", "operator": "In", "values": ["db"]}]},
                "template": {"metadata": {"labels": {"app": "db"}}, "spec": {"containers": [{"name": "c", "image": "i"}]}}}})"));
   configure("");
@@ -72,8 +76,11 @@ profiles:
   await("the reload", [&] { return muster.process().log().contains(":3: parallelism: ignored"); });
   expect({{.pods = "before", .bound = 2}});
   api.create_all(pods(2, {.name = "web", .cpu = "1", .labels = {{"app", "web"}}}));
-  api.create_all(pods(2, {.name = "db", .cpu = "1", .labels = {{"app", "db"}},
-                          .extra = R"({"metadata": {"ownerReferences": [{"apiVersion": "apps/v1", "kind": "ReplicaSet",
+  api.create_all(
+      pods(2, {.name = "db",
+               .cpu = "1",
+               .labels = {{"app", "db"}},
+               .extra = R"({"metadata": {"ownerReferences": [{"apiVersion": "apps/v1", "kind": "ReplicaSet",
                               "name": "spread-db", "uid": "u", "controller": true}]}})"}));
   expect({{.pods = "web", .bound = 2, .on = "b"}, {.pods = "db", .bound = 2, .node_count = 2}});
   CHECK_THAT(muster.process().log(), !ContainsSubstring("needs a restart"));
@@ -90,10 +97,11 @@ TEST_CASE_METHOD(Scenario, "a change to leaderElection is logged as needing a re
 
 TEST_CASE_METHOD(Scenario, "kube-scheduler's flags are taken, logged as ignored, or refused") {
   const std::string admin = cluster.kubeconfig(kAdmin).string();
-  Scheduler& muster = start({.flags = {"--authentication-kubeconfig=" + admin, "--authorization-kubeconfig=" + admin,
-                                       "--authorization-always-allow-paths=/healthz,/metrics", "--profiling",
-                                       "--feature-gates=ContextualLogging=true,PodLevelResources=true",
-                                       "--leader-elect-resource-lock=leases", "--kube-api-qps", "100"}});
+  Scheduler& muster =
+      start({.flags = {"--authentication-kubeconfig=" + admin, "--authorization-kubeconfig=" + admin,
+                       "--authorization-always-allow-paths=/healthz,/metrics", "--profiling",
+                       "--feature-gates=ContextualLogging=true,PodLevelResources=true",
+                       "--leader-elect-resource-lock=leases", "--kube-api-qps", "100"}});
   CHECK(muster.get("/metrics", "").status == 200);
   for (const char* flag : {"--profiling", "--feature-gates", "--kube-api-qps"}) {
     CHECK_THAT(muster.process().log(), ContainsSubstring(std::format("{} is ignored", flag)));

@@ -23,9 +23,12 @@ Config config_of(std::string_view text) {
 }
 
 // `more` may add profiles, and `documents` follow.
-Config kube(std::string_view plugin = "NodeAffinity", std::string_view args = "", std::string_view more = "", std::string_view documents = "") {
-  return config_of(absl::StrCat("apiVersion: kubescheduler.config.k8s.io/v1\nkind: KubeSchedulerConfiguration\n",
-                                "profiles: [{schedulerName: muster, pluginConfig: [{name: ", plugin, ", args: {", args, "}}]}, ", more, "]\n---\n", documents));
+Config kube(std::string_view plugin = "NodeAffinity", std::string_view args = "", std::string_view more = "",
+            std::string_view documents = "") {
+  return config_of(
+      absl::StrCat("apiVersion: kubescheduler.config.k8s.io/v1\nkind: KubeSchedulerConfiguration\n",
+                   "profiles: [{schedulerName: muster, pluginConfig: [{name: ", plugin, ", args: {", args,
+                   "}}]}, ", more, "]\n---\n", documents));
 }
 
 PluginSettings settings_of(const std::string& plugin, std::string_view args) {
@@ -42,8 +45,10 @@ Scores score_all(const ClusterScore& scorer, const World& world, const PodInfo& 
 }
 
 TEST_CASE("resource scores are those of kube-scheduler") {
-  constexpr std::string_view kWithGpus = "scoringStrategy: {type: MostAllocated, resources: [{name: cpu}, {name: nvidia.com/gpu, weight: 3}]}";
-  constexpr std::string_view kRatio = "scoringStrategy: {type: RequestedToCapacityRatio, requestedToCapacityRatio: {shape: "
+  constexpr std::string_view kWithGpus =
+      "scoringStrategy: {type: MostAllocated, resources: [{name: cpu}, {name: nvidia.com/gpu, weight: 3}]}";
+  constexpr std::string_view kRatio =
+      "scoringStrategy: {type: RequestedToCapacityRatio, requestedToCapacityRatio: {shape: "
       "[{utilization: 20, score: 0}, {utilization: 60, score: 10}, {utilization: 80, score: 5}]}}";
   const struct {
     const char* name;
@@ -74,7 +79,8 @@ TEST_CASE("resource scores are those of kube-scheduler") {
 }
 
 TEST_CASE("balance among three resources is their standard deviation") {
-  const NodeResourcesBalancedAllocation plugin(settings_of("NodeResourcesBalancedAllocation", "resources: [{name: cpu}, {name: memory}, {name: nvidia.com/gpu}]"));
+  const NodeResourcesBalancedAllocation plugin(settings_of(
+      "NodeResourcesBalancedAllocation", "resources: [{name: cpu}, {name: memory}, {name: nvidia.com/gpu}]"));
   const Node empty{node("n", "cpu=4,memory=8Gi,gpu=4")};
   CHECK(plugin.score(*pod("p", "cpu=1,memory=4Gi,gpu=3").shape, empty) == 79);
 }
@@ -93,7 +99,8 @@ TEST_CASE("an image counts by its size and by the share of nodes that have it") 
     return pod("p").with([&](PodInfo& p) { p.images = images; });
   };
   CHECK(score_all(ImageLocality(), world, with_images({big})) == Scores{0, 100 * (500 - 23) / (1000 - 23)});
-  CHECK(score_all(ImageLocality(), world, with_images({big, common})) == Scores{0, 100 * (510 - 23) / (2000 - 23)});
+  CHECK(score_all(ImageLocality(), world, with_images({big, common})) ==
+        Scores{0, 100 * (510 - 23) / (2000 - 23)});
   CHECK(score_all(ImageLocality(), world, with_images({common, Name("absent:1")})).empty());
   world.add(with_images({big}));
   world.run();
@@ -103,14 +110,16 @@ TEST_CASE("an image counts by its size and by the share of nodes that have it") 
 TEST_CASE("a pod is spread by default among the pods of its Services and controller") {
   const PodTopologySpread plugin(settings_of("PodTopologySpread", ""));
   World world;
-  world.add(node("a").label("topology.kubernetes.io/zone=x"), node("b").label("topology.kubernetes.io/zone=x"), node("c"));
+  world.add(node("a").label("topology.kubernetes.io/zone=x"),
+            node("b").label("topology.kubernetes.io/zone=x"), node("c"));
   world.add(pod("old").label("app=web,rev=1").on("a"), pod("new").label("app=web,rev=2").on("b"));
   PodBuilder next = pod("next").label("app=web,rev=2");
   CHECK(score_all(plugin, world, next).empty());
 
   // Before scaling: ln 5 + 2 + 2 ln 4 + 4 on a and b, and 2 on c, which has no zone.
   const Service web{{Name("default"), Name("web"), selector("app=web")}};
-  world.engine.apply(Replace<Service>{{web, {{Name("default"), Name("other"), selector("app=web,tier=db")}}}});
+  world.engine.apply(
+      Replace<Service>{{web, {{Name("default"), Name("other"), selector("app=web,tier=db")}}}});
   CHECK(score_all(plugin, world, next) == Scores{20, 20, 100});
   CHECK(score_all(plugin, world, PodBuilder(next).in("elsewhere")).empty());
   CHECK(score_all(plugin, world, PodBuilder(next).spread("app=web", "rack")).empty());
@@ -127,7 +136,9 @@ TEST_CASE("a pod is spread by default among the pods of its Services and control
 }
 
 TEST_CASE("a pod held back by a default constraint wakes when its Service goes") {
-  World world(kube("PodTopologySpread", "defaultingType: List, defaultConstraints: [{maxSkew: 1, topologyKey: rack, whenUnsatisfiable: DoNotSchedule}]"));
+  World world(kube("PodTopologySpread",
+                   "defaultingType: List, defaultConstraints: [{maxSkew: 1, topologyKey: rack, "
+                   "whenUnsatisfiable: DoNotSchedule}]"));
   const Service web{{Name("default"), Name("web"), selector("app=web")}};
   world.engine.apply(Set<Service>{web});
   world.add(node("n"), pod("p").label("app=web"));
@@ -139,7 +150,8 @@ TEST_CASE("a pod held back by a default constraint wakes when its Service goes")
 
 TEST_CASE("a profile's arguments and the layers over it decide placements") {
   const std::string on_b = "{matchFields: [{key: metadata.name, operator: In, values: [b]}]}";
-  const std::string packing = "apiVersion: muster.scheduler/v1\nspec: {plugins: {GpuPacking: {weight: 50}}}\nkind: ";
+  const std::string packing =
+      "apiVersion: muster.scheduler/v1\nspec: {plugins: {GpuPacking: {weight: 50}}}\nkind: ";
   const PodBuilder gpu_pod = pod("p", "cpu=4,memory=16Gi,gpu=1");
   const PodBuilder wanted = pod("p").label("app=wanted");
   const struct {
@@ -150,23 +162,48 @@ TEST_CASE("a profile's arguments and the layers over it decide placements") {
   } rows[] = {
       {"muster's own profile packs", {}, gpu_pod, {{"a", 2}}},
       {"kube-scheduler's spreads", kube(), gpu_pod, {{"a", 1}, {"b", 1}}},
-      {"a SchedulerConfig lies over it", kube("NodeAffinity", "", "", packing + "SchedulerConfig"), gpu_pod, {{"a", 2}}},
-      {"and so does a shard", kube("NodeAffinity", "", "", packing + "SchedulingShard\nmetadata: {name: default}"), gpu_pod, {{"a", 2}}},
+      {"a SchedulerConfig lies over it",
+       kube("NodeAffinity", "", "", packing + "SchedulerConfig"),
+       gpu_pod,
+       {{"a", 2}}},
+      {"and so does a shard",
+       kube("NodeAffinity", "", "", packing + "SchedulingShard\nmetadata: {name: default}"),
+       gpu_pod,
+       {{"a", 2}}},
       {"each name has its own profile",
-       kube("NodeResourcesFit", "scoringStrategy: {type: MostAllocated}", "{schedulerName: default-scheduler}"),
-       PodBuilder(gpu_pod).foreign(), {{"a", 1}, {"b", 1}}},
+       kube("NodeResourcesFit", "scoringStrategy: {type: MostAllocated}",
+            "{schedulerName: default-scheduler}"),
+       PodBuilder(gpu_pod).foreign(),
+       {{"a", 1}, {"b", 1}}},
       {"added affinity",
-       kube("NodeAffinity", absl::StrCat("addedAffinity: {requiredDuringSchedulingIgnoredDuringExecution: {nodeSelectorTerms: [", on_b, "]}}")),
-       gpu_pod, {{"b", 2}}},
+       kube("NodeAffinity",
+            absl::StrCat(
+                "addedAffinity: {requiredDuringSchedulingIgnoredDuringExecution: {nodeSelectorTerms: [", on_b,
+                "]}}")),
+       gpu_pod,
+       {{"b", 2}}},
       {"an added preference",
-       kube("NodeAffinity", absl::StrCat("addedAffinity: {preferredDuringSchedulingIgnoredDuringExecution: [{weight: 1, preference: ", on_b, "}]}")),
-       gpu_pod, {{"b", 2}}},
-      {"an ignored resource", kube("NodeResourcesFit", "ignoredResources: [x.io/y]"), pod("p", "cpu=20,x.io/y=1"), {{"a", 1}, {"b", 1}}},
-      {"an ignored group", kube("NodeResourcesFit", "ignoredResourceGroups: [x.io]"), pod("p", "cpu=20,x.io/y=1"), {{"a", 1}, {"b", 1}}},
+       kube("NodeAffinity",
+            absl::StrCat(
+                "addedAffinity: {preferredDuringSchedulingIgnoredDuringExecution: [{weight: 1, preference: ",
+                on_b, "}]}")),
+       gpu_pod,
+       {{"b", 2}}},
+      {"an ignored resource",
+       kube("NodeResourcesFit", "ignoredResources: [x.io/y]"),
+       pod("p", "cpu=20,x.io/y=1"),
+       {{"a", 1}, {"b", 1}}},
+      {"an ignored group",
+       kube("NodeResourcesFit", "ignoredResourceGroups: [x.io]"),
+       pod("p", "cpu=20,x.io/y=1"),
+       {{"a", 1}, {"b", 1}}},
       {"cpu cannot be ignored", kube("NodeResourcesFit", "ignoredResources: [cpu]"), pod("p", "cpu=33"), {}},
       {"another pod's required affinity attracts", kube(), wanted, {{"b", 2}}},
       {"unless it has no weight", kube("InterPodAffinity", "hardPodAffinityWeight: 0"), wanted, {{"a", 2}}},
-      {"or is ignored", kube("InterPodAffinity", "ignorePreferredTermsOfExistingPods: true"), wanted, {{"a", 2}}},
+      {"or is ignored",
+       kube("InterPodAffinity", "ignorePreferredTermsOfExistingPods: true"),
+       wanted,
+       {{"a", 2}}},
   };
   for (const auto& row : rows) {
     INFO(row.name);

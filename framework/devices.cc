@@ -135,7 +135,7 @@ void Devices::remove(const DeviceClassInfo& info, News& news) {
 void Devices::replace(std::vector<DeviceClassInfo> all, News& news) {
   reads_classes_ = true;
   classes_.clear();
-  for (const DeviceClassInfo& info : all) classes_[info.name] = info;
+  for (DeviceClassInfo& info : all) set(std::move(info), news);
   news.announce(catalog_changed_);
 }
 

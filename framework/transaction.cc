@@ -45,7 +45,7 @@ std::vector<Pod*> Transaction::placed() const {
   return pods;
 }
 
-std::vector<Placement> Transaction::commit() && {
+std::vector<Placement> Transaction::commit() {
   std::vector<Placement> placements;
   for (Pod* pod : placed()) {
     pod->reported = nullptr;

@@ -49,8 +49,8 @@ class Transaction {
 
   // The pods that this Transaction has planned, in order.
   std::vector<Pod*> placed() const;
-  // Keeps the changes, and returns those pods for the binder.
-  [[nodiscard]] std::vector<Placement> commit() &&;
+  // Keeps the changes so far, and returns those pods for the binder.
+  std::vector<Placement> commit();
 
  private:
   void move(Seat seat);

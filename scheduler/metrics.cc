@@ -1,6 +1,8 @@
 #include "scheduler/metrics.h"
 
 #include <array>
+#include <map>
+#include <mutex>
 #include <utility>
 
 #include <prometheus/counter.h>
@@ -10,13 +12,37 @@
 #include <prometheus/text_serializer.h>
 
 namespace muster {
+namespace {
 
 using prometheus::Counter;
 using prometheus::Family;
 using prometheus::Gauge;
 using prometheus::Histogram;
+using Clock = std::chrono::steady_clock;
+
+// kube-scheduler's buckets all double, and dashboards name their bounds.
+Histogram::BucketBoundaries doubling(double first, int count) {
+  Histogram::BucketBoundaries bounds = {first};
+  while (std::ssize(bounds) < count) bounds.push_back(2 * bounds.back());
+  return bounds;
+}
+
+double seconds_since(Clock::time_point then) {
+  return std::chrono::duration<double>(Clock::now() - then).count();
+}
+
+}  // namespace
 
 struct Metrics::Series {
+  // The series of one scheduler name, looked up once.
+  struct OfProfile {
+    Counter& scheduled;
+    Counter& unschedulable;
+    Counter& error;
+    std::array<Histogram*, 2> attempt;               // By whether the pod was placed.
+    std::array<std::array<Histogram*, 2>, 3> phase;  // By Phase, and whether it succeeded.
+  };
+
   explicit Series(const std::string& lease_name)
       : leading(gauge("leader_election_master_status", "1 on the leader, 0 on a standby.")
                     .Add({{"name", lease_name}})) {}
@@ -31,8 +57,51 @@ struct Metrics::Series {
     return prometheus::BuildHistogram().Name(name).Help(help).Register(registry);
   }
 
+  const OfProfile& of(const Name& scheduler) {
+    const std::scoped_lock lock(profiles_mutex);
+    if (const auto known = profiles.find(scheduler); known != profiles.end()) return known->second;
+    const std::string profile = scheduler.str();
+    auto count = [&](const char* result) -> Counter& {
+      return attempts.Add({{"profile", profile}, {"result", result}});
+    };
+    auto attempt = [&](const char* result) {
+      return &attempt_seconds.Add({{"profile", profile}, {"result", result}}, doubling(0.001, 15));
+    };
+    auto point = [&](const char* name) {
+      auto with = [&](const char* status) {
+        return &phase_seconds.Add({{"extension_point", name}, {"profile", profile}, {"status", status}},
+                                  doubling(0.0001, 12));
+      };
+      return std::array{with("Unschedulable"), with("Success")};
+    };
+    const OfProfile series{count("scheduled"),
+                           count("unschedulable"),
+                           count("error"),
+                           {attempt("unschedulable"), attempt("scheduled")},
+                           {point("PreFilter"), point("Filter"), point("PostFilter")}};
+    return profiles.emplace(scheduler, series).first->second;
+  }
+
   prometheus::Registry registry;
   Gauge& leading;
+  std::mutex profiles_mutex;
+  std::map<Name, OfProfile> profiles;
+
+  Family<Counter>& attempts =
+      counter("scheduler_schedule_attempts_total", "Attempts to schedule a pod, by result.");
+  Family<Histogram>& attempt_seconds =
+      histogram("scheduler_scheduling_attempt_duration_seconds", "Time that the turn of a pod's gang took.");
+  Family<Histogram>& phase_seconds =
+      histogram("scheduler_framework_extension_point_duration_seconds",
+                "Time in a turn's admission (PreFilter), search (Filter) and preemption (PostFilter).");
+  Histogram& attempts_per_pod =
+      histogram("scheduler_pod_scheduling_attempts", "Attempts that a bound pod needed.")
+          .Add({}, doubling(1, 5));
+  Family<Histogram>& waited = histogram("scheduler_pod_scheduling_sli_duration_seconds",
+                                        "Time from a pod's first attempt to its binding.");
+  Counter& preemptions = counter("scheduler_preemption_attempts_total", "Searches for victims.").Add({});
+  Histogram& victims =
+      histogram("scheduler_preemption_victims", "Pods evicted for one gang.").Add({}, doubling(1, 7));
 
   Family<Gauge>& pending = gauge("scheduler_pending_pods", "Pods without a node, by what they wait for.");
   Gauge& active = pending.Add({{"queue", "active"}});
@@ -40,14 +109,24 @@ struct Metrics::Series {
   Gauge& unschedulable = pending.Add({{"queue", "unschedulable"}});
   Gauge& gated = pending.Add({{"queue", "gated"}});
 
+  Family<Counter>& incoming =
+      counter("scheduler_queue_incoming_pods_total", "Pods that began to wait, by what for and why.");
+  Counter& added = incoming.Add({{"queue", "active"}, {"event", "UnschedulablePodAdd"}});
+  Counter& woken = incoming.Add({{"queue", "active"}, {"event", "ClusterChange"}});
+  Counter& parked = incoming.Add({{"queue", "unschedulable"}, {"event", "ScheduleAttemptFailure"}});
+  Counter& backed_off = incoming.Add({{"queue", "backoff"}, {"event", "ScheduleAttemptFailure"}});
+
   Histogram& cycles = histogram("muster_cycle_duration_seconds", "Time that a scheduling cycle took.")
                           .Add({}, Histogram::BucketBoundaries{0.0001, 0.001, 0.01, 0.1, 1, 10});
 
   Family<Counter>& placements = counter("muster_placements_total", "Placements, by how their binding ended.");
+  Family<Counter>& evictions = counter("muster_evictions_total", "Evictions, by how they ended.");
   // In the order of Outcome::Kind.
-  std::array<Counter*, 4> outcomes = {
-      &placements.Add({{"result", "bound"}}), &placements.Add({{"result", "overtaken"}}),
-      &placements.Add({{"result", "refused"}}), &placements.Add({{"result", "withdrawn"}})};
+  std::array<Counter*, 7> outcomes = {
+      &placements.Add({{"result", "bound"}}),   &placements.Add({{"result", "overtaken"}}),
+      &placements.Add({{"result", "refused"}}), &placements.Add({{"result", "withdrawn"}}),
+      &evictions.Add({{"result", "evicted"}}),  &evictions.Add({{"result", "refused"}}),
+      &evictions.Add({{"result", "withdrawn"}})};
 
   Gauge& config_valid =
       gauge("muster_config_valid", "0 while the config file is refused and the last good one is in force.")
@@ -59,6 +138,42 @@ Metrics::Metrics(const std::string& lease_name) : series_(std::make_unique<Serie
 }
 
 Metrics::~Metrics() = default;
+
+void Metrics::turn_began() { turn_began_ = phase_began_ = Clock::now(); }
+
+void Metrics::phase_ended(Phase phase, const Pod& pod, bool succeeded) {
+  series_->of(pod.scheduler)
+      .phase.at(std::to_underlying(phase))[succeeded ? 1 : 0]
+      ->Observe(seconds_since(phase_began_));
+  phase_began_ = Clock::now();
+  if (phase == Phase::kPreemption) series_->preemptions.Increment();
+}
+
+void Metrics::attempted(const Pod& pod, bool placed) {
+  const Series::OfProfile& profile = series_->of(pod.scheduler);
+  profile.attempt[placed ? 1 : 0]->Observe(seconds_since(turn_began_));
+  (pod.attempts == 1 ? series_->added : series_->woken).Increment();
+  if (placed) return;  // The binding decides its result.
+  profile.unschedulable.Increment();
+  series_->parked.Increment();
+}
+
+void Metrics::evicting(size_t victims) { series_->victims.Observe(static_cast<double>(victims)); }
+
+void Metrics::answered(const Pod& pod, bool bound, absl::Time now) {
+  if (!bound) {
+    series_->of(pod.scheduler).error.Increment();
+    series_->backed_off.Increment();
+    return;
+  }
+  constexpr int kManyAttempts = 15;
+  series_->of(pod.scheduler).scheduled.Increment();
+  series_->attempts_per_pod.Observe(pod.attempts);
+  series_->waited
+      .Add({{"attempts", pod.attempts < kManyAttempts ? std::to_string(pod.attempts) : "15+"}},
+           doubling(0.01, 20))
+      .Observe(absl::ToDoubleSeconds(now - pod.first_attempt));
+}
 
 void Metrics::cycle_ran(const Engine& engine, absl::Duration took) {
   series_->cycles.Observe(absl::ToDoubleSeconds(took));
@@ -76,6 +191,8 @@ void Metrics::settled(const Outcome& outcome) {
 void Metrics::config_read(bool valid) { series_->config_valid.Set(valid ? 1 : 0); }
 
 void Metrics::set_leading(bool leading) { series_->leading.Set(leading ? 1 : 0); }
+
+void Metrics::serve(const Name& scheduler) { series_->of(scheduler); }
 
 std::string Metrics::render() const {
   return prometheus::TextSerializer().Serialize(series_->registry.Collect());

@@ -1,6 +1,7 @@
-// The daemon's Prometheus metrics. Any thread may call any method.
+// The daemon's Prometheus metrics: kube-scheduler's stable ones under their own names, and muster's.
 #pragma once
 
+#include <chrono>
 #include <memory>
 #include <string>
 
@@ -8,18 +9,28 @@
 
 #include "framework/plan.h"
 #include "scheduler/cycle/engine.h"
+#include "scheduler/cycle/observer.h"
 
 namespace muster {
 
-class Metrics {
+// As an Observer it belongs to the engine's thread. Any thread may call the rest.
+class Metrics final : public Observer {
  public:
   explicit Metrics(const std::string& lease_name);
-  ~Metrics();
+  ~Metrics() override;
+
+  void turn_began() override;
+  void phase_ended(Phase phase, const Pod& pod, bool succeeded) override;
+  void attempted(const Pod& pod, bool placed) override;
+  void evicting(size_t victims) override;
+  void answered(const Pod& pod, bool bound, absl::Time now) override;
 
   void cycle_ran(const Engine& engine, absl::Duration took);
   void settled(const Outcome& outcome);
   void config_read(bool valid);
   void set_leading(bool leading);
+  // Makes the scheduler's series exist before its first pod, so that rates and alerts have a 0 to start from.
+  void serve(const Name& scheduler);
 
   // In Prometheus' text format.
   std::string render() const;
@@ -27,6 +38,8 @@ class Metrics {
  private:
   struct Series;
   std::unique_ptr<Series> series_;
+  std::chrono::steady_clock::time_point turn_began_;
+  std::chrono::steady_clock::time_point phase_began_;
 };
 
 }  // namespace muster

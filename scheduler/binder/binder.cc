@@ -11,6 +11,7 @@
 #include "scheduler/binder/claim_step.h"
 #include "scheduler/binder/event_writer.h"
 #include "scheduler/binder/limited_transport.h"
+#include "scheduler/binder/preemption_run.h"
 #include "scheduler/binder/start_run.h"
 #include "scheduler/binder/status_writer.h"
 
@@ -54,10 +55,16 @@ class Binder::Dispatcher {
     if (draining_) return;
     for (Report& report : plan.reports) statuses_.report(std::move(report));
     for (const ClaimRelease& release : plan.claim_releases) releaser_.release(release);
+    for (Preemption& preemption : plan.preemptions) {
+      preemptions_.emplace_back(
+          side_transport_, clock_, std::move(preemption),
+          [this](const Eviction& eviction, Outcome outcome) { record(eviction, std::move(outcome)); });
+    }
     for (Start& start : plan.starts) {
       for (const Placement& placement : start.placements) {
         statuses_.cancel(placement.pod);
         releaser_.cancel(placement.pod);
+        for (binder::PreemptionRun& run : preemptions_) run.cancel_for(placement.pod);
       }
       backlog_ += std::ssize(start.placements);
       (start.repair ? repairs_ : starts_).push_back(std::move(start));
@@ -96,6 +103,8 @@ class Binder::Dispatcher {
     if (draining_)
       runs_.remove_if(
           [](const StartRun& run) { return (!run.repair() || run.waits_for_volumes()) && !run.begun(); });
+    // The next leader finishes a Preemption from its nominations.
+    preemptions_.remove_if([&](const binder::PreemptionRun& run) { return run.done() || draining_; });
     send_binds();
     runs_.remove_if([](const StartRun& run) { return run.done(); });
     if (!draining_) send_writes();
@@ -179,6 +188,17 @@ class Binder::Dispatcher {
     outcomes_.push_back(std::move(outcome));
   }
 
+  void record(const Eviction& eviction, Outcome outcome) {
+    if (outcome.kind == Outcome::Kind::kEvicted) {
+      LOG(INFO) << "Evicted " << binder::full_name(eviction.pod) << ". " << eviction.message;
+      events_.preempted(eviction);
+    } else if (outcome.kind == Outcome::Kind::kEvictionRefused) {
+      LOG(WARNING) << "Could not evict " << binder::full_name(eviction.pod) << ": " << outcome.message;
+    }
+    outcomes_.push_back(std::move(outcome));
+    wake();
+  }
+
   kube::Clock& clock_;
   int max_in_flight_;
   std::function<void(Outcome)> on_outcome_;
@@ -192,6 +212,7 @@ class Binder::Dispatcher {
   std::deque<Start> starts_;
   int backlog_ = 0;           // Placements in those two.
   std::list<StartRun> runs_;  // Oldest first.
+  std::list<binder::PreemptionRun> preemptions_;
   std::vector<Outcome> outcomes_;
   absl::Duration last_refusal_ = -absl::InfiniteDuration();
   BinderStats totals_;

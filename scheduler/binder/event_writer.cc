@@ -62,14 +62,29 @@ void EventWriter::failed_scheduling(const PodRef& pod, std::string_view message)
   add(kFailed, pod, message);
 }
 
+void EventWriter::preempted(const Eviction& eviction) {
+  static constexpr Kind kPreempted{"Normal", "Preempted", "Preempting"};
+  const auto& [pod, owner, message] = eviction;
+  queue_.push_front(make(kPreempted, pod, message));
+  if (owner.uid.empty()) return;
+  queue_.push_front(make(kPreempted, {pod.ns, owner.name.str(), owner.uid.str()},
+                         absl::StrCat("Pod ", pod.name, ": ", message)));
+  queue_.front().api_version = owner.api_version;
+  queue_.front().object_kind = owner.kind;
+}
+
 void EventWriter::add(const Kind& kind, const PodRef& pod, std::string_view note) {
   if (queue_.size() >= kMaxQueued || clock_.elapsed() < muted_until_) {
     ++dropped_;
     return;
   }
+  queue_.push_back(make(kind, pod, note));
+}
+
+EventWriter::Event EventWriter::make(const Kind& kind, const PodRef& pod, std::string_view note) {
   const absl::Time now = clock_.now();
   last_serial_ = std::max(last_serial_ + 1, absl::ToUnixNanos(now));
-  queue_.push_back({&kind, pod, std::string(cut_text(note, kMaxNote)), now, last_serial_});
+  return {&kind, pod, std::string(cut_text(note, kMaxNote)), now, last_serial_};
 }
 
 std::string EventWriter::body(const Event& event) const {
@@ -85,8 +100,8 @@ std::string EventWriter::body(const Event& event) const {
                            {"reason", event.kind->reason},
                            {"action", event.kind->action},
                            {"note", event.note},
-                           {"regarding", Json::Object{{"apiVersion", "v1"},
-                                                      {"kind", "Pod"},
+                           {"regarding", Json::Object{{"apiVersion", event.api_version.text()},
+                                                      {"kind", event.object_kind.text()},
                                                       {"namespace", event.pod.ns.text()},
                                                       {"name", event.pod.name},
                                                       {"uid", event.pod.uid}}}})

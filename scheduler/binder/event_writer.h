@@ -23,6 +23,8 @@ class EventWriter {
 
   void scheduled(const Placement& placement);
   void failed_scheduling(const PodRef& pod, std::string_view message);
+  // On the pod and on its owner, which outlasts it. These go first, and are not dropped for lack of time.
+  void preempted(const Eviction& eviction);
 
   // Starts one request. False if there is none to start.
   bool send_next();
@@ -35,13 +37,16 @@ class EventWriter {
   struct Kind;
   struct Event {
     const Kind* kind;
-    PodRef pod;
+    PodRef pod;  // Or its owner.
     std::string note;
     absl::Time time;
     int64_t serial = 0;  // Ends the Event's name, so that resending it makes no second one.
     int failures = 0;
+    Name api_version{"v1"};
+    Name object_kind{"Pod"};
   };
 
+  Event make(const Kind& kind, const PodRef& pod, std::string_view note);
   void add(const Kind& kind, const PodRef& pod, std::string_view note);
   std::string body(const Event& event) const;
   void on_reply(Event event, const Result& result);

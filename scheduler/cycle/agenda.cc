@@ -5,10 +5,13 @@
 #include <ranges>
 #include <tuple>
 
+#include "scheduler/cycle/roster.h"
+
 namespace muster {
 
 bool Agenda::Before::operator()(const Standing& a, const Turn& a_turn, const Standing& b,
                                 const Turn& b_turn) const {
+  if (a_turn.half_bound != b_turn.half_bound) return a_turn.half_bound;
   for (const Order* plugin : profile->orders) {
     if (const std::weak_ordering order = plugin->compare(a, b); std::is_neq(order)) return std::is_lt(order);
   }
@@ -47,13 +50,17 @@ void Agenda::line_up(GangId gang) {
   if (entry == nullptr || entry->waiting == 0) return;
   const Census census = take_census(*cluster_.find_gang(gang));
   const Pod& oldest = *census.waiting.front();
-  Turn turn{.elastic = census.minimum > 0 && census.missing() == 0,
+  Turn turn{.half_bound = cluster_.half_bound(census),
+            .elastic = census.minimum > 0 && census.missing() == 0,
             .created = oldest.created,
             .ns = oldest.ref.ns,
             .pod = oldest.ref.name,
             .gang = gang};
   turn.standing.priority = std::ranges::max(census.waiting, {}, &Pod::priority)->priority;
-  if (!cluster_.half_bound(census)) {
+  const bool holds_room = !turn.elastic && std::ranges::any_of(census.waiting, [](const Pod* pod) {
+    return !last_nomination(*pod).empty();
+  });
+  if (!turn.half_bound && !holds_room) {
     turn.standing.queue = oldest.queue->name;
     turn.standing.queue_declared = oldest.queue->declared;
   }
@@ -66,15 +73,19 @@ void Agenda::line_up(GangId gang) {
   entry->turn = line->insert(std::move(turn)).first;
 }
 
-void Agenda::sleep(GangId gang, Topics until) {
+void Agenda::sleep(GangId gang, Topics until, absl::Time alarm) {
   Entry* entry = enter(gang, &PendingPods::asleep);
   if (entry == nullptr) return;
   entry->topics = std::move(until);
   for (const Topic& topic : entry->topics) sleepers_[topic].insert(gang);
+  entry->alarm = alarm;
+  if (alarm != absl::InfiniteFuture()) alarms_.emplace(alarm, gang);
 }
 
 void Agenda::back_off(GangId gang, absl::Time until) {
-  if (const auto old = entries_.find(gang); old != entries_.end()) until = std::max(until, old->second.alarm);
+  const auto old = entries_.find(gang);
+  if (old != entries_.end() && old->second.state == &PendingPods::backing_off)
+    until = std::max(until, old->second.alarm);
   Entry* entry = enter(gang, &PendingPods::backing_off);
   if (entry == nullptr) return;
   entry->alarm = until;

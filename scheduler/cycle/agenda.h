@@ -34,12 +34,12 @@ class Agenda {
   // Wakes the gangs that the news or the time concerns.
   void hear(News news, absl::Time now);
 
-  // Half-bound gangs come first, then the queues' first gangs in the Order plugins' order. Call
-  // begin_round() once, then for each next() one of line_up() and sleep().
+  // Half-bound gangs come first, then those that hold room, then the queues' first gangs in the Order
+  // plugins' order. Call begin_round() once, then for each next() one of line_up() and sleep().
   void begin_round();
   const Gang* next();
   void line_up(GangId gang);
-  void sleep(GangId gang, Topics until);
+  void sleep(GangId gang, Topics until, absl::Time alarm);
 
   // The gang gets no turn before `until`, whatever else happens.
   void back_off(GangId gang, absl::Time until);
@@ -51,7 +51,8 @@ class Agenda {
  private:
   // Holds no pointer, because the Cluster changes before the Agenda hears of it.
   struct Turn {
-    Standing standing;     // Its queue is empty for a half-bound gang, which has a line of its own.
+    Standing standing;  // Its queue is empty for a gang that is half-bound or holds room: those share a line.
+    bool half_bound = false;
     bool elastic = false;  // The gang has reached its minimum.
     absl::Time created;
     Name ns;

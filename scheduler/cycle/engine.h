@@ -5,7 +5,6 @@
 #include <memory>
 #include <vector>
 
-#include <absl/container/flat_hash_map.h>
 #include <absl/time/time.h>
 
 #include "framework/cluster.h"
@@ -13,8 +12,9 @@
 #include "framework/profile.h"
 #include "scheduler/cycle/agenda.h"
 #include "scheduler/cycle/dispatch.h"
+#include "scheduler/cycle/grace.h"
 #include "scheduler/cycle/node_chooser.h"
-#include "scheduler/cycle/roster.h"
+#include "scheduler/cycle/observer.h"
 
 namespace muster {
 
@@ -23,6 +23,7 @@ struct EngineOptions {
   // No gang gets a turn while this many placements await their Outcome, so that an urgent pod never
   // finds a long backlog between it and the API server.
   size_t max_outstanding = 1024;
+  Observer* observer = &unobserved;
 };
 
 class Engine {
@@ -53,18 +54,13 @@ class Engine {
     Agenda agenda;
   };
 
-  // Each returns whether the gang has members left to try in this cycle.
-  bool take_turn(const Workbench& bench, Roster& roster);
-  bool start(const Workbench& bench, Roster& roster);
-  bool grow(const Workbench& bench, Roster& roster);
-
-  void report(Pod& pod, const std::shared_ptr<const Wait>& wait, Topics& read);
-  void report_ready(Roster& roster, Wait wait);
-  Pod* release(const PodRef& pod);
+  void settle_placement(const Outcome& outcome, absl::Time now);
+  void settle_eviction(const Outcome& outcome, absl::Time now);
 
   EngineOptions options_;
   Cluster cluster_;
   std::unique_ptr<Configured> configured_;
+  GracePeriods grace_periods_;
   Dispatch dispatch_;
   Plan plan_;  // What the next run() returns, less the Starts.
 };

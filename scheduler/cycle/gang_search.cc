@@ -7,8 +7,6 @@
 #include <absl/container/flat_hash_set.h>
 #include <absl/strings/str_cat.h>
 
-#include "framework/transaction.h"
-
 namespace muster {
 namespace {
 
@@ -24,7 +22,7 @@ double size_of(const Pod& pod, const Usage& capacity) {
 }
 
 // A stable sort that works out each key once.
-std::vector<Member> sorted_by(const std::vector<Member>& members, auto key_of) {
+std::vector<Member> sorted_by(std::span<const Member> members, auto key_of) {
   std::vector<std::pair<decltype(key_of(members[0])), size_t>> keys;
   keys.reserve(members.size());
   for (size_t i = 0; i < members.size(); ++i) keys.emplace_back(key_of(members[i]), i);
@@ -35,18 +33,27 @@ std::vector<Member> sorted_by(const std::vector<Member>& members, auto key_of) {
   return sorted;
 }
 
+// Why a search failed.
+struct Shortfall {
+  // Of the attempt that came closest. -1 if none lacked nodes, and then `refusal` is set.
+  int most_placed = -1;
+  std::string explanation;
+  std::optional<Wait> refusal;
+};
+
 class Search {
  public:
-  Search(const Workbench& bench, Roster& roster, int needed)
-      : bench_(bench), roster_(roster), needed_(needed) {}
+  // `shortfall` is null if nobody asks why.
+  Search(const Workbench& bench, Transaction& transaction, Topics& read, int needed, Shortfall* shortfall)
+      : bench_(bench), transaction_(transaction), read_(read), needed_(needed), shortfall_(shortfall) {}
 
-  std::expected<std::vector<Placement>, Wait> run(const std::vector<Member>& members) {
+  bool run(std::span<const Member> members) {
     const Usage& capacity = bench_.cluster.nodes().capacity();
     const std::vector<Member> smallest_first =
         sorted_by(members, [&](const Member& m) { return size_of(*m.pod, capacity); });
     const auto least = smallest_first | std::views::take(needed_) | std::views::transform(&Member::pod) |
                        std::ranges::to<std::vector>();
-    if (!admitted(least)) return std::unexpected(*refusal_);
+    if (!admitted(least)) return false;
 
     // A pod whose binding was refused goes last, so that an elastic gang can start without it.
     const std::vector<Member> hardest_first = sorted_by(members, [&](const Member& m) {
@@ -55,55 +62,64 @@ class Search {
     });
     const bool may_pick = std::ssize(members) > needed_ &&
                           !std::ranges::equal(hardest_first, smallest_first, {}, &Member::pod, &Member::pod);
-    if (attempt(hardest_first) || (may_pick && attempt(smallest_first)) ||
-        attempt_each_domain(hardest_first)) {
-      return std::move(placements_);
-    }
-    for (const Member& member : members) bench_.chooser.watch_for_room(member, roster_.read);
-    return std::unexpected(why_not());
+    return attempt(hardest_first) || (may_pick && attempt(smallest_first)) ||
+           attempt_each_domain(hardest_first);
   }
 
  private:
   bool admitted(std::span<Pod* const> pods) {
-    std::optional<Wait> wait = admit(bench_, pods, roster_.read);
-    if (wait) refusal_ = Wait{wait->reason, roster_.about_gang(wait->message)};
+    const std::optional<Wait> wait = admit(bench_, pods, read_);
+    if (wait && shortfall_ != nullptr) shortfall_->refusal = wait;
     return !wait;
   }
 
-  bool try_place(Transaction& transaction, const Member& member) {
-    Node* node = bench_.chooser.choose(member, tied_.contains(member.pod) ? domain_ : Scope(), roster_.read);
+  Node* choose(const Member& member) {
+    if (tied_.contains(member.pod)) return bench_.chooser.choose(member, domain_, read_);
+    // The room that was cleared for it, so that it takes nobody else's.
+    if (const Name& nominated = last_nomination(*member.pod); !nominated.empty()) {
+      const Node* only = bench_.cluster.nodes().find(nominated);
+      if (Node* node = only != nullptr ? bench_.chooser.choose(member, std::span(&only, 1), read_) : nullptr)
+        return node;
+    }
+    return bench_.chooser.choose(member, std::nullopt, read_);
+  }
+
+  bool try_place(const Member& member) {
+    Node* node = choose(member);
     if (node == nullptr) return false;
     Reservation reservation;
     for (const Reserve* plugin : bench_.profiles.of(member.pod->scheduler, member.shard).reserves) {
       plugin->reserve(bench_.cluster, *member.pod, *node, reservation);
     }
-    transaction.place(*member.pod, *node, std::move(reservation));
+    transaction_.place(*member.pod, *node, std::move(reservation));
     return true;
   }
 
   bool attempt(std::vector<Member> left) {
-    Transaction transaction(bench_.cluster);
-    auto placed = [&] { return static_cast<int>(transaction.placed().size()); };
+    const Transaction::Mark start = transaction_.mark();
+    std::vector<Pod*> placed;
     // A member that fails is retried after the rest: its affinity may be to one of them.
-    for (int before = -1; placed() > before && placed() < needed_;) {
-      before = placed();
+    for (ptrdiff_t before = -1; std::ssize(placed) > before && std::ssize(placed) < needed_;) {
+      before = std::ssize(placed);
       std::vector<Member> failed;
       for (const Member& member : left) {
-        if (placed() == needed_) break;
-        if (!try_place(transaction, member)) failed.push_back(member);
+        if (std::ssize(placed) == needed_) break;
+        if (try_place(member)) {
+          placed.push_back(member.pod);
+        } else {
+          failed.push_back(member);
+        }
       }
       left = std::move(failed);
     }
-    if (placed() < needed_) {
-      if (placed() > most_placed_) {
-        most_placed_ = placed();
-        explanation_ = bench_.chooser.explain(left.front());
-      }
-      return false;
+    if (std::ssize(placed) == needed_) {
+      if (admitted(placed)) return true;
+    } else if (shortfall_ != nullptr && std::ssize(placed) > shortfall_->most_placed) {
+      shortfall_->most_placed = static_cast<int>(placed.size());
+      shortfall_->explanation = bench_.chooser.explain(left.front());
     }
-    if (!admitted(transaction.placed())) return false;
-    placements_ = std::move(transaction).commit();
-    return true;
+    transaction_.roll_back(start);
+    return false;
   }
 
   // Affinity among the members ties the gang to the domain of whichever is placed first. The best node
@@ -148,36 +164,40 @@ class Search {
     return tie;
   }
 
-  Wait why_not() const {
-    if (most_placed_ < 0) return *refusal_;
-    std::string view;
-    if (roster_.missing == 0) {
-      view = absl::StrCat("this member is above the minimum of ", roster_.minimum, ". ");
-    } else if (!roster_.gang->name.empty()) {
-      view =
-          absl::StrCat(roster_.minimum - needed_ + most_placed_, " of ", roster_.minimum, " members fit. ");
-    }
-    return {Wait::Reason::kUnschedulable, roster_.about_gang(view + explanation_)};
-  }
-
   const Workbench& bench_;
-  Roster& roster_;
+  Transaction& transaction_;
+  Topics& read_;
   const int needed_;
+  Shortfall* shortfall_;
   absl::flat_hash_set<const Pod*> tied_;
   Scope domain_;
-
-  std::vector<Placement> placements_;
-  // Of the attempt that came closest. -1 if each found nodes and was not admitted.
-  int most_placed_ = -1;
-  std::string explanation_;
-  std::optional<Wait> refusal_;
 };
 
 }  // namespace
 
-std::expected<std::vector<Placement>, Wait> place_members(const Workbench& bench, Roster& roster,
-                                                          std::span<const Member> members, int needed) {
-  return Search(bench, roster, needed).run({members.begin(), members.end()});
+bool try_members(const Workbench& bench, Transaction& transaction, Topics& read,
+                 std::span<const Member> members, int needed) {
+  return Search(bench, transaction, read, needed, nullptr).run(members);
+}
+
+std::optional<Wait> place_members(const Workbench& bench, Transaction& transaction, Roster& roster,
+                                  std::span<const Member> members, int needed) {
+  Shortfall shortfall;
+  const bool placed = Search(bench, transaction, roster.read, needed, &shortfall).run(members);
+  bench.observer.phase_ended(Observer::Phase::kSearch, *members.front().pod, placed);
+  if (placed) return std::nullopt;
+
+  for (const Member& member : members) bench.chooser.watch_for_room(member, roster.read);
+  if (shortfall.most_placed < 0)
+    return Wait{shortfall.refusal->reason, roster.about_gang(shortfall.refusal->message)};
+  std::string view;
+  if (roster.missing == 0) {
+    view = absl::StrCat("this member is above the minimum of ", roster.minimum, ". ");
+  } else if (!roster.gang->name.empty()) {
+    view = absl::StrCat(roster.minimum - needed + shortfall.most_placed, " of ", roster.minimum,
+                        " members fit. ");
+  }
+  return Wait{Wait::Reason::kUnschedulable, roster.about_gang(view + shortfall.explanation)};
 }
 
 }  // namespace muster

@@ -66,6 +66,33 @@ std::vector<NodeTest> NodeChooser::prepare_tests(const Member& member, Topics& r
   return tests;
 }
 
+bool NodeChooser::reads_other_nodes(const Member& member) const {
+  Topics unused;
+  return !prepare_tests(member, unused).empty();
+}
+
+// False if no pod on the node is `gone`.
+bool NodeChooser::fits_without(const Key& key, const Node& node, auto gone) {
+  const auto& [shape, shard, profile] = key;
+  return node.exists && std::ranges::any_of(node.pods, [&](const Pod* pod) { return gone(*pod); }) &&
+         judge(*profile, shard, *shape, without(node, gone)).verdict.ok();
+}
+
+// Whether the room that the shape lacks on this node is, or will be, held for a nominated pod.
+bool NodeChooser::is_reserved(const Key& key, const Node& node) {
+  const auto& [shape, shard, profile] = key;
+  return std::ranges::any_of(node.pods, &Pod::nominated) &&
+         !judge(*profile, shard, *shape, node).verdict.ok() &&
+         fits_without(key, node, [](const Pod& pod) { return pod.nominated || pod.leaving(); });
+}
+
+int NodeChooser::count_reserved_nodes(const Member& member) const {
+  absl::flat_hash_set<const Node*> nodes;
+  for (const Pod* pod : cluster_.nominated()) nodes.insert(pod->node);
+  return static_cast<int>(std::ranges::count_if(
+      nodes, [&](const Node* node) { return is_reserved(key_of(*member.pod, member.shard), *node); }));
+}
+
 Node* NodeChooser::choose(const Member& member, Scope scope, Topics& read) {
   const NodeTable& nodes = cluster_.nodes();
   const Ranking& ranked = ranking(member);
@@ -144,6 +171,8 @@ std::string NodeChooser::explain(const Member& member) {
     }
     for (const auto& [reason, count] : failures) counts[std::string(reason)] += count;
   }
+  if (const int reserved = count_reserved_nodes(member); reserved > 0)
+    counts["node(s) had room reserved for another gang"] = reserved;
   std::vector<std::string> entries;
   entries.reserve(counts.size());
   for (const auto& [phrase, count] : counts) entries.push_back(absl::StrCat(count, " ", phrase));
@@ -161,21 +190,49 @@ void NodeChooser::watch_for_room(const Member& member, Topics& read) {
   }
   read.add(room.topic);
   read.add(cluster_.nodes_changed());
+  // The message changes once the room is no longer held, but taken.
+  if (count_reserved_nodes(member) > 0) read.add(cluster_.bound_pods_changed());
+}
+
+void NodeChooser::watch_for_victims(const Member& member, int32_t priority, Topics& read) {
+  read.add(rooms_[key_of(*member.pod, member.shard)].by_evicting[priority]);
+  read.add(cluster_.nodes_changed());
 }
 
 void NodeChooser::announce_room(News& news) {
   if (news.freed.empty()) return;
   std::ranges::sort(news.freed);
   news.freed.erase(std::ranges::unique(news.freed).begin(), news.freed.end());
-  absl::erase_if(rooms_, [](const auto& entry) { return !entry.second.topic.watched(); });
-  for (const auto& [key, room] : rooms_) {
+  auto any_freed = [&](auto helps) {
+    return std::ranges::any_of(
+        news.freed, [&](NodeId id) { return cluster_.nodes()[id].exists && helps(cluster_.nodes()[id]); });
+  };
+  for (auto& [key, room] : rooms_) {
+    std::erase_if(room.by_evicting, [](const auto& entry) { return !entry.second.watched(); });
     const auto& [shape, shard, profile] = key;
-    const bool worth_a_try = std::ranges::any_of(news.freed, [&](NodeId id) {
-      const Node& node = cluster_.nodes()[id];
-      return node.exists && !std::ranges::contains(room.reported, judge(*profile, shard, *shape, node));
-    });
-    if (worth_a_try) news.announce(room.topic);
+    if (room.topic.watched() && any_freed([&](const Node& node) {
+          return !std::ranges::contains(room.reported, judge(*profile, shard, *shape, node)) ||
+                 is_reserved(key, node);
+        })) {
+      news.announce(room.topic);
+    }
+    for (const auto& [priority, topic] : room.by_evicting) {
+      // More than any one gang may evict, which costs only a needless turn.
+      auto could_go = [&](const Pod& pod) {
+        return pod.priority < priority || pod.nominated || pod.condemned ||
+               (pod.gang != nullptr && pod.gang->lapsed);
+      };
+      auto helps = [&](const Node& node) {
+        // A gang that holds room here has to hear of every change to it.
+        return std::ranges::any_of(node.pods, &Pod::nominated) ||
+               judge(*profile, shard, *shape, node).verdict.ok() || fits_without(key, node, could_go);
+      };
+      if (any_freed(helps)) news.announce(topic);
+    }
   }
+  absl::erase_if(rooms_, [](const auto& entry) {
+    return !entry.second.topic.watched() && entry.second.by_evicting.empty();
+  });
 }
 
 }  // namespace muster

@@ -1,6 +1,7 @@
 // Finds the best node for one pod, or says why there is none.
 #pragma once
 
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
@@ -35,11 +36,16 @@ class NodeChooser {
   // In kube-scheduler's form: `0/4 nodes are available: 4 Insufficient cpu.`
   std::string explain(const Member& member);
 
+  // Whether a ClusterFilter has something to say about the member.
+  bool reads_other_nodes(const Member& member) const;
+
   // Up to date, and valid until the next call to any method.
   const Ranking& ranking(const Member& member) { return ranking(*member.pod, member.shard); }
 
   // Adds to `read` the Topics of any change to nodes that could let the member in.
   void watch_for_room(const Member& member, Topics& read);
+  // The same, for a change after which it could fit by evicting pods below `priority`.
+  void watch_for_victims(const Member& member, int32_t priority, Topics& read);
   // Announces those Topics for the nodes that `news` says were freed.
   void announce_room(News& news);
 
@@ -54,13 +60,17 @@ class NodeChooser {
   // Stands for all pods of one shape and shard that wait for room.
   struct Room {
     Topic topic;
-    std::vector<Judgement> reported;  // Any other is worth a new message.
+    std::vector<Judgement> reported;       // Any other is worth a new message.
+    std::map<int32_t, Topic> by_evicting;  // By priority.
   };
 
   Key key_of(const Pod& pod, const Name& shard) const {
     return {pod.shape, shard, &profiles_.of(pod.scheduler, shard)};
   }
   const Ranking& ranking(const Pod& pod, const Name& shard);
+  int count_reserved_nodes(const Member& member) const;
+  static bool fits_without(const Key& key, const Node& node, auto gone);
+  static bool is_reserved(const Key& key, const Node& node);
   std::vector<NodeTest> prepare_tests(const Member& member, Topics& read) const;
 
   const Cluster& cluster_;

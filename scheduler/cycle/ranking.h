@@ -21,6 +21,20 @@ struct Judgement {
 
 Judgement judge(const Profile& profile, const Name& shard, const Shape& shape, const Node& node);
 
+// What a Filter would see of the node if the pods that `gone` accepts had left it.
+Node without(const Node& node, auto gone) {
+  Node cleared{{node.name, node.labels, node.taints, node.unschedulable, node.allocatable},
+               node.id,
+               node.exists,
+               node.shard};
+  for (Pod* pod : node.pods) {
+    if (gone(*pod)) continue;
+    cleared.pods.push_back(pod);
+    cleared.requested.add(pod->shape->requests);
+  }
+  return cleared;
+}
+
 class Ranking {
  public:
   struct Group {

@@ -57,12 +57,17 @@ std::optional<Wait> admit(const Workbench& bench, std::span<Pod* const> pods, To
   return std::nullopt;
 }
 
-Roster call_roll(const Workbench& bench, const Gang& gang) {
+Roster call_roll(const Workbench& bench, const Gang& gang, QueueRules queue_rules) {
   const Census census = take_census(gang);
   Roster roster{.gang = &gang,
                 .minimum = census.minimum,
                 .missing = census.missing(),
                 .half_bound = bench.cluster.half_bound(census)};
+  if (gang.lapsed) {
+    const int absent = std::max(0, roster.missing - static_cast<int>(census.waiting.size()) - census.gated);
+    roster.minimum -= absent;
+    roster.missing -= absent;
+  }
   Member elsewhere;
   for (Pod* pod : census.waiting) {
     Member member{pod, bench.chooser.shard_for(*pod, roster.read)};
@@ -76,6 +81,8 @@ Roster call_roll(const Workbench& bench, const Gang& gang) {
       wait = invalid(pod->invalid);
     } else {
       wait = admit(bench, {&pod, 1}, roster.read);
+      const bool by_queue = wait && wait->reason == Wait::Reason::kWaitingForQueue && pod->queue->declared;
+      if (by_queue && queue_rules == QueueRules::kDeferred) wait.reset();
     }
     if (wait) {
       roster.held.push_back({pod, *std::move(wait)});

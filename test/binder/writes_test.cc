@@ -177,4 +177,46 @@ TEST_CASE("the queue of Events is bounded") {
 }
 
 }  // namespace
+namespace {
+
+Plan preempting(const Names& victims) {
+  Preemption preemption{.nominations = {{ref("urgent"), Name("n")}}};
+  for (const std::string& victim : victims)
+    preemption.evictions.push_back({.pod = ref(victim), .message = "why"});
+  return {.preemptions = {preemption}};
+}
+
+}  // namespace
+
+TEST_CASE("nobody is evicted before the nomination is written and every dry run has passed") {
+  Rig rig;
+  rig.submit(preempting({"a", "b"}));
+  CHECK(rig.transport.open_calls("POST", "/eviction").empty());
+  rig.reply(rig.transport.open("PATCH", "/urgent/status"), 200);
+  rig.reply(rig.transport.open("POST", "/a/eviction?dryRun=All"), 201);
+  Call& last = rig.transport.open("POST", "/b/eviction?dryRun=All");
+  SECTION("all pass") {
+    rig.reply(last, 201);
+    CHECK(body_of(rig.transport.open("POST", "/a/eviction"))["deleteOptions"].dump() ==
+          R"({"preconditions":{"uid":"uid-a"}})");
+    rig.reply(rig.transport.open("POST", "/a/eviction"), 201);
+    rig.reply(rig.transport.open("POST", "/b/eviction"), 404, kNotFound);
+    CHECK(rig.kind("a") == Kind::kEvicted);
+    CHECK(rig.kind("b") == Kind::kEvicted);
+  }
+  SECTION("a budget refuses one") {
+    rig.reply(last, 429,
+              R"({"kind":"Status","message":"no","details":{"causes":[{"reason":"DisruptionBudget"}]}})");
+    CHECK(rig.kind("a") == Kind::kEvictionWithdrawn);
+    CHECK(rig.kind("b") == Kind::kEvictionRefused);
+  }
+  SECTION("the gang finds room meanwhile") {
+    rig.submit({.starts = {start({"urgent"})}});
+    rig.reply(last, 201);
+    CHECK(rig.kind("a") == Kind::kEvictionWithdrawn);
+    CHECK(rig.kind("b") == Kind::kEvictionWithdrawn);
+  }
+  CHECK(rig.transport.open_calls("POST", "/eviction").empty());
+}
+
 }  // namespace muster::test

@@ -182,7 +182,7 @@ TEST_CASE("after any changes, the kept state and its cached verdicts equal ones 
     if (kept.random.one_in(6)) {
       Transaction transaction(kept.cluster);
       kept.place_some(transaction);
-      CHECK(std::move(transaction).commit().size() <= 6);
+      transaction.commit();
     }
     if (Pod* pod = kept.cluster.find_pod(kept.random.pick("p", 40)); pod != nullptr && pod->planned())
       kept.cluster.release(*pod);

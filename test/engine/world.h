@@ -16,7 +16,9 @@ namespace muster::testing {
 class World {
  public:
   explicit World(const Config& config = {}, EngineOptions options = {})
-      : engine(policy_of(config, {kScheduler}), make_profiles(config), std::move(options)) {}
+      : engine(policy_of(config, {kScheduler}), make_profiles(config), std::move(options)) {
+    engine.apply(Replace<BudgetInfo>{});
+  }
 
   void configure(const Config& config) {
     engine.configure(policy_of(config, {kScheduler}), make_profiles(config));
@@ -48,8 +50,16 @@ class World {
     std::vector<std::string> bound;
     while (engine.due() <= now) {
       const Plan plan = engine.run(now);
-      for (const Report& report : plan.reports) waits[report.pod.uid] = report.wait;
+      for (const Report& report : plan.reports) {
+        waits[report.pod.uid] = report.wait;
+        const auto pod = pods.find(report.pod.uid);
+        if (pod != pods.end() && pod->second.revision.nominated_node != report.wait.nominated_node) {
+          edit(report.pod.uid,
+               [&](PodInfo& info) { info.revision.nominated_node = report.wait.nominated_node; });
+        }
+      }
       reports += static_cast<int>(plan.reports.size());
+      for (const Preemption& preemption : plan.preemptions) carry_out(preemption);
       for (const Start& start : plan.starts) bound.append_range(carry_out(start));
     }
     return bound;
@@ -74,6 +84,31 @@ class World {
       bound.push_back(uid);
     }
     return bound;
+  }
+
+  // Victims terminate for 30 s, or until finish_evictions().
+  void carry_out(const Preemption& preemption) {
+    const bool stopped = std::ranges::any_of(preemption.evictions,
+                                             [&](const Eviction& e) { return refused.contains(e.pod.uid); });
+    for (const auto& [pod, owner, message] : preemption.evictions) {
+      if (stopped) {
+        engine.settle({pod, refused.contains(pod.uid) ? Outcome::Kind::kEvictionRefused
+                                                      : Outcome::Kind::kEvictionWithdrawn},
+                      now);
+        continue;
+      }
+      engine.settle({pod, Outcome::Kind::kEvicted}, now);
+      evicted[pod.uid] = message;
+      edit(pod.uid, [&](PodInfo& info) {
+        info.terminating = true;
+        info.grace_ends = now + absl::Seconds(30);
+      });
+    }
+  }
+  void finish_evictions() {
+    for (const auto& [uid, message] : evicted) {
+      if (pods.contains(uid)) remove(uid);
+    }
   }
 
   std::string node_of(const std::string& pod) const { return pods.at(pod).bound_node.str(); }
@@ -101,7 +136,8 @@ class World {
   absl::Time now = absl::FromUnixSeconds(1'000'000'000);
   std::map<std::string, PodInfo> pods;  // By UID.
   std::map<std::string, Wait> waits;
-  std::set<std::string> refused;
+  std::map<std::string, std::string> evicted;  // With the message.
+  std::set<std::string> refused;               // Their bindings and evictions.
   int reports = 0;
   int added = 0;
 };

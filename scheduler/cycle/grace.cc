@@ -1,0 +1,41 @@
+#include "scheduler/cycle/grace.h"
+
+#include <algorithm>
+
+namespace muster {
+
+absl::Time GracePeriods::next_lapse(const Cluster& cluster) const {
+  if (running_.empty()) return absl::InfiniteFuture();
+  return running_.begin()->first + cluster.policy().eviction.gang_grace_period;
+}
+
+void GracePeriods::hear(Cluster& cluster, News& news, absl::Time now) {
+  while (next_lapse(cluster) <= now) news.gangs.push_back(running_.extract(running_.begin()).value().second);
+  std::ranges::sort(news.gangs);
+  news.gangs.erase(std::ranges::unique(news.gangs).begin(), news.gangs.end());
+  for (GangId gang : news.gangs) update(cluster, gang, news, now);
+}
+
+void GracePeriods::update(Cluster& cluster, GangId id, News& news, absl::Time now) {
+  lapsed_.erase(id);
+  Gang* gang = cluster.find_gang(id);
+  if (gang == nullptr || gang->name.empty()) return;
+  if (gang->short_since) running_.erase({*gang->short_since, id});
+
+  // Planned members do not count, or a binding that is always refused would keep restarting the clock.
+  const Census census = take_census(*gang);
+  const int bound = census.placed - census.planned;
+  const bool is_short = bound + census.succeeded > 0 && bound + census.succeeded < census.minimum;
+  gang->short_since = is_short ? std::optional(gang->short_since.value_or(now)) : std::nullopt;
+  gang->lapsed = is_short && *gang->short_since + cluster.policy().eviction.gang_grace_period <= now;
+  if (gang->lapsed) {
+    lapsed_.insert(id);
+    for (const Pod* pod : gang->members) {
+      if (pod->node != nullptr) news.freed.push_back(pod->node->id);
+    }
+  } else if (is_short) {
+    running_.emplace(*gang->short_since, id);
+  }
+}
+
+}  // namespace muster

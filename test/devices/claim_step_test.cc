@@ -101,6 +101,7 @@ TEST_CASE_METHOD(Server, "a Start's claims are protected, allocated and reserved
 
 TEST_CASE_METHOD(Server, "Starts that share a claim take turns") {
   std::vector<std::unique_ptr<Preparation>> steps;
+  steps.reserve(20);
   int succeeded = 0;
   for (int i = 0; i < 20; ++i) {
     steps.push_back(allocate_claims(transport, clock,

@@ -18,6 +18,7 @@
 #include <netinet/in.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -75,7 +76,18 @@ class ForkingThread {
 
 enum class Lifetime { kDiesWithParent, kOutlivesParent };
 
-pid_t spawn(Command command, int input, int output, Lifetime lifetime) {
+// These are system calls, because the C library's wrappers would try to reach the parent's threads.
+bool drop_privileges() {
+  if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0) return false;
+  if (geteuid() != 0) return true;
+  constexpr uid_t kId = kUnprivilegedId;
+  // Leaving root clears the capabilities.
+  return syscall(SYS_setgroups, 0, nullptr) == 0 && syscall(SYS_setresgid, kId, kId, kId) == 0 &&
+         syscall(SYS_setresuid, kId, kId, kId) == 0;
+}
+
+pid_t spawn(Command command, int input, int output, Lifetime lifetime,
+            Privileges privileges = Privileges::kInherited) {
   checked(access(command.at(0).c_str(), X_OK), "run " + command[0]);
   std::vector<char*> arguments;
   for (std::string& word : command) arguments.push_back(word.data());
@@ -85,6 +97,8 @@ pid_t spawn(Command command, int input, int output, Lifetime lifetime) {
     if (const pid_t child = fork(); child != 0) return checked(child, "fork");
     // Other threads may hold locks, so only system calls are safe from here on.
     constexpr int kCannotRun = 127;
+    // This comes first, since a change of user cancels PR_SET_PDEATHSIG.
+    if (privileges == Privileges::kNone && !drop_privileges()) _exit(kCannotRun);
     if (lifetime == Lifetime::kDiesWithParent) {
       prctl(PR_SET_PDEATHSIG, SIGKILL);
       if (getppid() != parent) _exit(kCannotRun);
@@ -112,11 +126,12 @@ void reap(pid_t child) {
 
 }  // namespace
 
-Process::Process(const Command& command, fs::path log_file) : log_file_(std::move(log_file)) {
+Process::Process(const Command& command, fs::path log_file, Privileges privileges)
+    : log_file_(std::move(log_file)) {
   const Descriptor input(open("/dev/null", O_RDONLY | O_CLOEXEC), "open /dev/null");
   const Descriptor output(open(log_file_.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600),
                           "open " + log_file_.string());
-  pid_ = spawn(command, input.get(), output.get(), Lifetime::kDiesWithParent);
+  pid_ = spawn(command, input.get(), output.get(), Lifetime::kDiesWithParent, privileges);
 }
 
 Process::~Process() {

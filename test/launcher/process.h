@@ -14,10 +14,17 @@ namespace muster::launcher {
 
 using Command = std::vector<std::string>;
 
+// The user and group `nobody`.
+inline constexpr uid_t kUnprivilegedId = 65534;
+
+// With kNone, a child of root runs as kUnprivilegedId with no capabilities, and no child can gain any.
+enum class Privileges { kInherited, kNone };
+
 class Process {
  public:
   // Runs `command`, whose first word is a path, and appends what it prints to `log_file`.
-  Process(const Command& command, std::filesystem::path log_file);
+  Process(const Command& command, std::filesystem::path log_file,
+          Privileges privileges = Privileges::kInherited);
   Process(const Process&) = delete;
   Process& operator=(const Process&) = delete;
   ~Process();  // Kills it.

@@ -5,8 +5,10 @@
 
 namespace muster::launcher {
 
+std::filesystem::path muster_program() { return MUSTER_PROGRAM; }
+
 Scheduler::Scheduler(ControlPlane& cluster, const SchedulerOptions& options) : admin_token_(cluster.token()) {
-  Command command = {MUSTER_PROGRAM, "--kubeconfig=" + cluster.kubeconfig(options.user).string(),
+  Command command = {muster_program(), "--kubeconfig=" + cluster.kubeconfig(options.user).string(),
                      std::format("--leader-elect={}", options.leader_elect), "--bind-address=127.0.0.1",
                      std::format("--secure-port={}", port_)};
   if (!options.config.empty()) command.push_back("--config=" + options.config.string());

@@ -18,6 +18,8 @@ struct SchedulerOptions {
   bool wait_until_ready = true;
 };
 
+std::filesystem::path muster_program();
+
 // Destroying it is a SIGKILL.
 class Scheduler {
  public:

@@ -12,7 +12,7 @@ export CCACHE_BASEDIR := $(CURDIR)
 
 SOURCES = $(shell git ls-files --cached --others --exclude-standard '*.h' '*.cc')
 
-.PHONY: build test demo cluster bench format lint env-path clean
+.PHONY: build test demo cluster parity bench format lint env-path clean
 
 build: $(BUILD)/build.ninja
 	@cmake --build $(BUILD) --target muster
@@ -28,6 +28,12 @@ demo: $(BUILD)/build.ninja
 cluster: $(BUILD)/build.ninja
 	@cmake --build $(BUILD) --target muster muster-demo
 	@exec $(BUILD)/muster-demo --stay
+
+PODS ?= 300
+SEED ?= 1
+parity: $(BUILD)/build.ninja
+	@cmake --build $(BUILD) --target test-parity
+	@PARITY_PODS=$(PODS) PARITY_SEED=$(SEED) $(BUILD)/test-parity
 
 bench: $(BUILD)/build.ninja
 	@cmake --build $(BUILD) --target muster-bench

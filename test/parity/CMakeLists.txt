@@ -1,0 +1,1 @@
+muster_test(test-parity muster_cache muster_cycle muster_plugins muster_launcher absl::log_initialize)

@@ -29,7 +29,7 @@ Leader::Leader(Services services, Role role, const Config& config)
     : services_(std::move(services)),
       scheduler_names_(std::move(role.scheduler_names)),
       engine_(policy_of(config, scheduler_names_), make_profiles(config),
-              {.served_shards = std::move(role.shards)},
+              {.served_shards = std::move(role.shards), .observer = &services_.metrics},
               [this](const Engine& engine, Plan plan, absl::Duration took) {
                 services_.metrics.cycle_ran(engine, took);
                 if (plan.empty()) return;
@@ -58,11 +58,16 @@ Leader::Leader(Services services, Role role, const Config& config)
             engine_.start_cycles();
             services_.on_synced();
           }) {
+  prepare_for(config);
+}
+
+void Leader::prepare_for(const Config& config) {
   informers_.follow_workloads(reads_workloads(config));
+  for (const Name& name : policy_of(config, scheduler_names_).scheduler_names) services_.metrics.serve(name);
 }
 
 void Leader::configure(const Config& config) {
-  informers_.follow_workloads(reads_workloads(config));
+  prepare_for(config);
   engine_.post([policy = policy_of(config, scheduler_names_), profiles = make_profiles(config)](
                    Engine& engine) mutable { engine.configure(std::move(policy), std::move(profiles)); });
 }

@@ -37,6 +37,7 @@ class Leader {
   void drain(kube::Callback done) { binder_.drain(std::move(done)); }
 
  private:
+  void prepare_for(const Config& config);
   void carry_out(Plan plan);
 
   Services services_;

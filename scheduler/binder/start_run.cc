@@ -77,6 +77,8 @@ void StartRun::finish_preparation() {
 void StartRun::settle(const Placement& placement, Outcome outcome) {
   if (outcome.kind == Outcome::Kind::kBound) {
     any_bound_ = true;
+  } else if (outcome.kind == Outcome::Kind::kOvertaken && (repair_ || begun())) {
+    // Too late to stop whole, and nothing was refused: the rest keep their room for the member's replacement.
   } else if (!failure_) {
     failure_ = outcome.kind == Outcome::Kind::kRefused
                    ? absl::StrCat("member ", placement.pod.name, " cannot start: ", outcome.message)

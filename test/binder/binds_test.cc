@@ -229,6 +229,16 @@ TEST_CASE("a refusal withdraws only the members that surely were not sent") {
   CHECK(rig.kind("sent") == Kind::kBound);
 }
 
+TEST_CASE("a member that is deleted once binding has begun does not stop the rest") {
+  Rig rig(1);
+  rig.submit({{start({"deleted", "unsent"}, /*repair=*/true)}});
+  rig.reply(rig.binding("deleted"), 404);
+  rig.reply(rig.transport.open("GET"), 404, kNotFound);
+  rig.accept({"unsent"});
+  CHECK(rig.kind("deleted") == Kind::kOvertaken);
+  CHECK(rig.kind("unsent") == Kind::kBound);
+}
+
 TEST_CASE("a long backlog skips the dry runs until something is refused") {
   Rig rig(2);
   Plan plan;

@@ -103,7 +103,7 @@ bool Cluster::absorb(Pod& pod, const PodInfo& info) {
     pod.bound_node = info.bound_node;
     news_.announce(bound_pods_changed_);
   }
-  if (pod.gang != nullptr && ((confirmed && pod.gang->short_since) || (renominated && pod.waiting()))) {
+  if (pod.gang != nullptr && ((confirmed && !pod.gang->name.empty()) || (renominated && pod.waiting()))) {
     news_.gangs.push_back(pod.gang->id);
   }
   return static_cast<const PodInfo&>(pod) == info;
@@ -183,6 +183,7 @@ void Cluster::pardon(Pod& pod) {
   budgets_.refund(pod.ref, news_);
   // Whoever counted on its leaving has to think again.
   if (pod.node != nullptr) news_.freed.push_back(pod.node->id);
+  if (pod.queue != nullptr) news_.announce(pod.queue->changed);
   if (pod.gang != nullptr) news_.gangs.push_back(pod.gang->id);
 }
 
@@ -312,7 +313,7 @@ void Cluster::detach(Pod& pod) {
   devices_.count(pod, -1, news_);
   storage_.count(pod, -1, news_);
   counts_.count(pod, -1, news_);
-  if (pod.nominated) nominated_.erase(&pod);
+  if (pod.nominated && nominated_.erase(&pod) > 0 && nominated_.empty()) news_.announce(last_hold_ended_);
   if (--priorities_[pod.priority] == 0) priorities_.erase(pod.priority);
   nodes_.remove_pod(*pod.node, pod);
   news_.freed.push_back(pod.node->id);

@@ -31,6 +31,9 @@ class Cluster {
   // A bound pod's eviction was decided, or called off. It holds its room until it is gone all the same.
   void condemn(Pod& pod);
   void pardon(Pod& pod);
+  // Stops counting an eviction against budgets whose statuses never showed it.
+  void forget_eviction(const PodRef& pod) { budgets_.refund(pod, news_); }
+  void wake(const Gang& gang) { news_.gangs.push_back(gang.id); }
   News take_news() { return std::exchange(news_, {}); }
   bool has_news() const { return !news_.empty(); }
 
@@ -44,6 +47,7 @@ class Cluster {
     return !priorities_.empty() && priorities_.begin()->first < priority;
   }
   const absl::flat_hash_set<const Pod*>& nominated() const { return nominated_; }
+  const Topic& last_hold_ended() const { return last_hold_ended_; }
   const PodCounts& counts() const { return counts_; }
   const Storage& storage() const { return storage_; }
   const Devices& devices() const { return devices_; }
@@ -112,6 +116,7 @@ class Cluster {
   Topic bound_pods_changed_;
   std::map<int32_t, int> priorities_;  // How many pods on nodes have each.
   absl::flat_hash_set<const Pod*> nominated_;
+  Topic last_hold_ended_;
   NamespaceLabels namespaces_;
   bool reads_namespaces_ = false;
   absl::flat_hash_map<Name, Labels> runtime_classes_;

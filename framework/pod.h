@@ -131,7 +131,8 @@ struct Pod : PodInfo {
   std::shared_ptr<const Wait> reported;
   int attempts = 0;
   absl::Time first_attempt;
-  int refusals = 0;  // Of its bindings.
+  int refusals = 0;                               // Of its bindings.
+  absl::Time evicts_from = absl::InfinitePast();  // Later after each, or it could evict without end.
 
   bool waiting() const {
     return gang != nullptr && bound_node.empty() && (node == nullptr || nominated) && phase == Phase::kLive &&

@@ -76,7 +76,7 @@ bool PodCounts::matches(const PodMatcher& matcher, const Pod& pod) const {
 }
 
 bool PodCounts::matches(const PodQuery& query, const Pod& pod) const {
-  return (query.with_terminating || !pod.terminating) &&
+  return (query.with_terminating || !pod.terminating) && (query.with_nominated || !pod.nominated) &&
          std::ranges::all_of(query.all_of, [&](const PodMatcher& matcher) { return matches(matcher, pod); });
 }
 

@@ -24,11 +24,13 @@ struct Tally {
 struct PodQuery {
   std::vector<PodMatcher> all_of;  // Not empty.
   bool with_terminating = true;
+  // A nominated pod may never arrive, so it can keep a pod away but never let one in.
+  bool with_nominated = true;
 
   bool operator==(const PodQuery&) const = default;
   template <typename Hash>
   friend Hash AbslHashValue(Hash hash, const PodQuery& query) {
-    return Hash::combine(std::move(hash), query.all_of, query.with_terminating);
+    return Hash::combine(std::move(hash), query.all_of, query.with_terminating, query.with_nominated);
   }
 };
 

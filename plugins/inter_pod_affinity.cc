@@ -55,7 +55,7 @@ int64_t InterPodAffinity::signed_weight(const PodTerm& term) const {
 NodeTest InterPodAffinity::prepare(const Cluster& cluster, const Pod& pod, Topics& read) const {
   const PodCounts& counts = cluster.counts();
   Rules rules;
-  PodQuery companions;  // A pod counts for affinity only if it matches every term.
+  PodQuery companions{.with_nominated = false};  // A pod counts for affinity only if it matches every term.
   for (const PodTerm& term : pod.relations.terms) {
     if (!term.required()) continue;
     if (term.anti) {

@@ -21,13 +21,14 @@ class Spread {
   };
 
   Spread(const Cluster& cluster, const Pod& pod, std::vector<SpreadConstraint> constraints,
-         bool needs_every_key)
+         bool needs_every_key, bool with_nominated = true)
       : nodes_(&cluster.nodes()), shape_(pod.shape.get()), needs_every_key_(needs_every_key) {
     for (SpreadConstraint& constraint : constraints) {
       const bool selects = constraint.pods.labels && !constraint.pods.labels->requirements.empty();
-      const Tally* tally =
-          selects ? &cluster.counts().matching({.all_of = {constraint.pods}, .with_terminating = false})
-                  : nullptr;
+      const Tally* tally = selects ? &cluster.counts().matching({.all_of = {constraint.pods},
+                                                                 .with_terminating = false,
+                                                                 .with_nominated = with_nominated})
+                                   : nullptr;
       DomainCounts counts(cluster, constraint.topology_key);
       all_.emplace_back(std::move(constraint), tally, std::move(counts));
     }
@@ -119,12 +120,18 @@ NodeTest PodTopologySpread::prepare(const Cluster& cluster, const Pod& pod, Topi
   if (takes_defaults(pod, true)) read.add(cluster.workloads().changed());
   std::vector<SpreadConstraint> constraints = constraints_of(cluster, pod, true);
   if (constraints.empty()) return nullptr;
+  std::optional<Spread> certain;
+  if (!cluster.nominated().empty()) certain.emplace(cluster, pod, constraints, true, false);
   Spread spread(cluster, pod, std::move(constraints), true);
+  const Spread& floor = certain ? *certain : spread;
   std::vector<int64_t> most_allowed;
+  for (const Spread::Counted& counted : floor.all()) {
+    const int itself = cluster.counts().matches(counted.constraint.pods, pod) ? 1 : 0;
+    most_allowed.push_back(floor.smallest_count(counted) + counted.constraint.max_skew - itself);
+  }
+  // These counts also change when a nominated pod is placed for good.
   for (const Spread::Counted& counted : spread.all()) {
     if (counted.tally != nullptr) read.add(counted.tally->changed);
-    const int itself = cluster.counts().matches(counted.constraint.pods, pod) ? 1 : 0;
-    most_allowed.push_back(spread.smallest_count(counted) + counted.constraint.max_skew - itself);
   }
   return [spread = std::move(spread), most_allowed = std::move(most_allowed)](const Node& node) {
     for (size_t i = 0; i < most_allowed.size(); ++i) {

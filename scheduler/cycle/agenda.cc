@@ -73,6 +73,19 @@ void Agenda::line_up(GangId gang) {
   entry->turn = line->insert(std::move(turn)).first;
 }
 
+void Agenda::line_up_again(GangId gang, const Pod& next_member) {
+  Entry& entry = entries_.at(gang);
+  if (!(*entry.turn)->elastic) return line_up(gang);
+  // It has grown by one, and a census for each would make a large gang quadratic.
+  --entry.waiting;
+  --pending_.in_line;
+  Line& line = *lines_.at((*entry.turn)->standing.queue);
+  auto turn = line.extract(*entry.turn);
+  turn.value().created = next_member.created;
+  turn.value().pod = next_member.ref.name;
+  entry.turn = line.insert(std::move(turn)).position;
+}
+
 void Agenda::sleep(GangId gang, Topics until, absl::Time alarm) {
   Entry* entry = enter(gang, &PendingPods::asleep);
   if (entry == nullptr) return;

@@ -35,10 +35,10 @@ class Agenda {
   void hear(News news, absl::Time now);
 
   // Half-bound gangs come first, then those that hold room, then the queues' first gangs in the Order
-  // plugins' order. Call begin_round() once, then for each next() one of line_up() and sleep().
+  // plugins' order. Call begin_round() once, then for each next() one of line_up_again() and sleep().
   void begin_round();
   const Gang* next();
-  void line_up(GangId gang);
+  void line_up_again(GangId gang, const Pod& next_member);
   void sleep(GangId gang, Topics until, absl::Time alarm);
 
   // The gang gets no turn before `until`, whatever else happens.
@@ -86,6 +86,7 @@ class Agenda {
   Entry* enter(GangId gang, int PendingPods::* state);
   void remove(GangId gang);
   void wake(GangId gang);
+  void line_up(GangId gang);
   void push_head(const Name& queue);
   bool after(const Head& a, const Head& b) const { return before_(b.standing, *b.turn, a.standing, *a.turn); }
 

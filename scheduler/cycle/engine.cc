@@ -13,6 +13,9 @@ constexpr int kMaxTurnsPerCycle = 2048;
 // How long a pod whose eviction was refused is left alone.
 constexpr absl::Duration kSparedFor = absl::Seconds(30);
 
+// As long as the API server itself keeps an eviction in a budget's status.
+constexpr absl::Duration kBudgetsCatchUpIn = absl::Minutes(2);
+
 absl::Duration backoff_after(int refusals) {
   return absl::Seconds(std::min(1 << std::clamp(refusals - 1, 0, 4), 10));
 }
@@ -34,11 +37,14 @@ absl::Time Engine::due() const {
       configured_->agenda.anyone_in_line() && dispatch_.outstanding() < options_.max_outstanding;
   if (may_place || cluster_.has_news() || dispatch_.has_ready() || !plan_.empty())
     return absl::InfinitePast();
-  return std::min(configured_->agenda.next_alarm(), grace_periods_.next_lapse(cluster_));
+  return std::min({configured_->agenda.next_alarm(), grace_periods_.next_lapse(cluster_),
+                   evictions_.empty() ? absl::InfiniteFuture() : evictions_.front().first});
 }
 
 Plan Engine::run(absl::Time now) {
   auto& [profiles, chooser, agenda] = *configured_;
+  for (; !evictions_.empty() && evictions_.front().first <= now; evictions_.pop_front())
+    cluster_.forget_eviction(evictions_.front().second);
   News news = cluster_.take_news();
   grace_periods_.hear(cluster_, news, now);
   chooser.announce_room(news);
@@ -63,7 +69,7 @@ Plan Engine::run(absl::Time now) {
       turns.grow(roster);
     }
     if (!roster.ready.empty()) {
-      agenda.line_up(gang->id);
+      agenda.line_up_again(gang->id, *roster.ready.front().pod);
     } else {
       agenda.sleep(gang->id, std::move(roster.read), roster.alarm);
       rosters.erase(entry);
@@ -95,7 +101,10 @@ void Engine::settle_placement(const Outcome& outcome, absl::Time now) {
 
   cluster_.release(*pod);
   if (pod->gang == nullptr) return;
-  if (refused) ++pod->refusals;
+  if (refused) {
+    pod->evicts_from = now + absl::Minutes(1 << std::min(pod->refusals, 6));
+    ++pod->refusals;
+  }
   configured_->agenda.back_off(pod->gang->id, now + backoff_after(pod->refusals));
   Topics unused;  // The gang gets another turn in any case.
   const Wait::Reason reason = refused ? Wait::Reason::kInvalidRequest : Wait::Reason::kWaitingForMembers;
@@ -105,6 +114,7 @@ void Engine::settle_placement(const Outcome& outcome, absl::Time now) {
 // The gang that held the room wakes, finds that it no longer comes free, and looks for other victims.
 void Engine::settle_eviction(const Outcome& outcome, absl::Time now) {
   Pod* pod = cluster_.find_pod(outcome.pod.uid);
+  if (outcome.kind == Outcome::Kind::kEvicted) evictions_.emplace_back(now + kBudgetsCatchUpIn, outcome.pod);
   if (pod == nullptr || outcome.kind == Outcome::Kind::kEvicted) return;
   if (outcome.kind == Outcome::Kind::kEvictionRefused) pod->spared_until = now + kSparedFor;
   cluster_.pardon(*pod);

@@ -2,6 +2,7 @@
 // inputs give the same Plans.
 #pragma once
 
+#include <deque>
 #include <memory>
 #include <vector>
 
@@ -62,7 +63,8 @@ class Engine {
   std::unique_ptr<Configured> configured_;
   GracePeriods grace_periods_;
   Dispatch dispatch_;
-  Plan plan_;  // What the next run() returns, less the Starts.
+  std::deque<std::pair<absl::Time, PodRef>> evictions_;  // With when budgets stop counting each.
+  Plan plan_;                                            // What the next run() returns, less the Starts.
 };
 
 }  // namespace muster

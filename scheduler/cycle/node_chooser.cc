@@ -86,11 +86,10 @@ bool NodeChooser::is_reserved(const Key& key, const Node& node) {
          fits_without(key, node, [](const Pod& pod) { return pod.nominated || pod.leaving(); });
 }
 
-int NodeChooser::count_reserved_nodes(const Member& member) const {
-  absl::flat_hash_set<const Node*> nodes;
-  for (const Pod* pod : cluster_.nominated()) nodes.insert(pod->node);
-  return static_cast<int>(std::ranges::count_if(
-      nodes, [&](const Node* node) { return is_reserved(key_of(*member.pod, member.shard), *node); }));
+bool NodeChooser::any_node_reserved(const Member& member) const {
+  const Key key = key_of(*member.pod, member.shard);
+  return std::ranges::any_of(cluster_.nominated(),
+                             [&](const Pod* pod) { return is_reserved(key, *pod->node); });
 }
 
 Node* NodeChooser::choose(const Member& member, Scope scope, Topics& read) {
@@ -171,27 +170,31 @@ std::string NodeChooser::explain(const Member& member) {
     }
     for (const auto& [reason, count] : failures) counts[std::string(reason)] += count;
   }
-  if (const int reserved = count_reserved_nodes(member); reserved > 0)
-    counts["node(s) had room reserved for another gang"] = reserved;
   std::vector<std::string> entries;
   entries.reserve(counts.size());
   for (const auto& [phrase, count] : counts) entries.push_back(absl::StrCat(count, " ", phrase));
   std::ranges::sort(entries);
-  return absl::StrCat("0/", nodes.count(), " nodes are available", entries.empty() ? "" : ": ",
-                      absl::StrJoin(entries, ", "), ".");
+  return absl::StrCat(
+      "0/", nodes.count(), " nodes are available", entries.empty() ? "" : ": ", absl::StrJoin(entries, ", "),
+      ".", any_node_reserved(member) ? " Room that it could use is reserved for another gang." : "");
 }
 
 void NodeChooser::watch_for_room(const Member& member, Topics& read) {
+  read.add(rooms_[key_of(*member.pod, member.shard)].fits);
+  read.add(cluster_.nodes_changed());
+}
+
+void NodeChooser::watch_for_reasons(const Member& member, Topics& read) {
+  watch_for_room(member, read);
   const Ranking& ranked = ranking(member);
   Room& room = rooms_[key_of(*member.pod, member.shard)];
   room.reported.clear();
   for (const auto& [judgement, count] : ranked.groups()) {
-    if (count > 0 && !judgement.verdict.ok()) room.reported.push_back(judgement);
+    if (count > 0) room.reported.push_back(judgement);
   }
-  read.add(room.topic);
-  read.add(cluster_.nodes_changed());
-  // The message changes once the room is no longer held, but taken.
-  if (count_reserved_nodes(member) > 0) read.add(cluster_.bound_pods_changed());
+  room.reported_reserved = any_node_reserved(member);
+  read.add(room.new_reason);
+  if (room.reported_reserved) read.add(cluster_.last_hold_ended());
 }
 
 void NodeChooser::watch_for_victims(const Member& member, int32_t priority, Topics& read) {
@@ -203,36 +206,46 @@ void NodeChooser::announce_room(News& news) {
   if (news.freed.empty()) return;
   std::ranges::sort(news.freed);
   news.freed.erase(std::ranges::unique(news.freed).begin(), news.freed.end());
-  auto any_freed = [&](auto helps) {
-    return std::ranges::any_of(
-        news.freed, [&](NodeId id) { return cluster_.nodes()[id].exists && helps(cluster_.nodes()[id]); });
-  };
-  for (auto& [key, room] : rooms_) {
-    std::erase_if(room.by_evicting, [](const auto& entry) { return !entry.second.watched(); });
-    const auto& [shape, shard, profile] = key;
-    if (room.topic.watched() && any_freed([&](const Node& node) {
-          return !std::ranges::contains(room.reported, judge(*profile, shard, *shape, node)) ||
-                 is_reserved(key, node);
-        })) {
-      news.announce(room.topic);
-    }
-    for (const auto& [priority, topic] : room.by_evicting) {
-      // More than any one gang may evict, which costs only a needless turn.
-      auto could_go = [&](const Pod& pod) {
-        return pod.priority < priority || pod.nominated || pod.condemned ||
-               (pod.gang != nullptr && pod.gang->lapsed);
-      };
-      auto helps = [&](const Node& node) {
-        // A gang that holds room here has to hear of every change to it.
-        return std::ranges::any_of(node.pods, &Pod::nominated) ||
-               judge(*profile, shard, *shape, node).verdict.ok() || fits_without(key, node, could_go);
-      };
-      if (any_freed(helps)) news.announce(topic);
+  std::vector<const Node*> freed;
+  for (NodeId id : news.freed) {
+    const Node& node = cluster_.nodes()[id];
+    if (node.exists) freed.push_back(&node);
+    // A gang that holds room on a node hears of every change to it.
+    for (const Pod* pod : node.pods) {
+      if (pod->nominated) news.gangs.push_back(pod->gang->id);
     }
   }
-  absl::erase_if(rooms_, [](const auto& entry) {
-    return !entry.second.topic.watched() && entry.second.by_evicting.empty();
+  absl::erase_if(rooms_, [](auto& entry) {
+    std::erase_if(entry.second.by_evicting, [](const auto& rank) { return !rank.second.watched(); });
+    return !entry.second.fits.watched() && entry.second.by_evicting.empty();
   });
+  for (const auto& [key, room] : rooms_) announce_room(key, room, freed, news);
+}
+
+void NodeChooser::announce_room(const Key& key, const Room& room, std::span<const Node* const> freed,
+                                News& news) {
+  const auto& [shape, shard, profile] = key;
+  bool fits = false;
+  bool new_reason = false;
+  for (const Node* node : freed) {
+    const Judgement judgement = judge(*profile, shard, *shape, *node);
+    fits = judgement.verdict.ok();
+    if (fits) break;
+    new_reason = new_reason || !std::ranges::contains(room.reported, judgement) ||
+                 (!room.reported_reserved && is_reserved(key, *node));
+  }
+  if (fits) news.announce(room.fits);
+  if (new_reason) news.announce(room.new_reason);
+  for (const auto& [priority, topic] : room.by_evicting) {
+    // More than any one gang may evict, which costs only a needless turn.
+    auto could_go = [&](const Pod& pod) {
+      return pod.priority < priority || pod.condemned || (pod.gang != nullptr && pod.gang->lapsed);
+    };
+    if (fits ||
+        std::ranges::any_of(freed, [&](const Node* node) { return fits_without(key, *node, could_go); })) {
+      news.announce(topic);
+    }
+  }
 }
 
 }  // namespace muster

@@ -44,6 +44,8 @@ class NodeChooser {
 
   // Adds to `read` the Topics of any change to nodes that could let the member in.
   void watch_for_room(const Member& member, Topics& read);
+  // The same, and of any that would give it a new reason to wait.
+  void watch_for_reasons(const Member& member, Topics& read);
   // The same, for a change after which it could fit by evicting pods below `priority`.
   void watch_for_victims(const Member& member, int32_t priority, Topics& read);
   // Announces those Topics for the nodes that `news` says were freed.
@@ -59,8 +61,10 @@ class NodeChooser {
 
   // Stands for all pods of one shape and shard that wait for room.
   struct Room {
-    Topic topic;
-    std::vector<Judgement> reported;       // Any other is worth a new message.
+    Topic fits;
+    Topic new_reason;
+    std::vector<Judgement> reported;  // Any other is a new reason.
+    bool reported_reserved = false;
     std::map<int32_t, Topic> by_evicting;  // By priority.
   };
 
@@ -68,8 +72,9 @@ class NodeChooser {
     return {pod.shape, shard, &profiles_.of(pod.scheduler, shard)};
   }
   const Ranking& ranking(const Pod& pod, const Name& shard);
-  int count_reserved_nodes(const Member& member) const;
+  bool any_node_reserved(const Member& member) const;
   static bool fits_without(const Key& key, const Node& node, auto gone);
+  static void announce_room(const Key& key, const Room& room, std::span<const Node* const> freed, News& news);
   static bool is_reserved(const Key& key, const Node& node);
   std::vector<NodeTest> prepare_tests(const Member& member, Topics& read) const;
 

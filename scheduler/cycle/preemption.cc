@@ -164,6 +164,30 @@ std::string explain(const Roster& roster, int32_t priority, const Seat& victim, 
   return absl::StrCat("Preempted on node ", victim.node->name, " for ", whom, ": ", why, ".");
 }
 
+// Lifting a pod that a member must be near makes things worse. Returns whether there is any.
+bool protect_companions(const Workbench& bench, const Roster& roster, const Victims& victims,
+                        VictimRules& rules) {
+  std::vector<PodMatcher> wanted;
+  for (const Member& member : roster.ready) {
+    for (const PodTerm& term : member.pod->relations.terms) {
+      if (term.required() && !term.anti && !std::ranges::contains(wanted, term.pods))
+        wanted.push_back(term.pods);
+    }
+  }
+  bool any = false;
+  for (const VictimGroup& group : victims.groups) {
+    for (const Seat& seat : group.seats) {
+      auto matches = [&](const PodMatcher& matcher) {
+        return bench.cluster.counts().matches(matcher, *seat.pod);
+      };
+      if (std::ranges::none_of(wanted, matches)) continue;
+      rules.protect(*seat.pod);
+      any = true;
+    }
+  }
+  return any;
+}
+
 std::optional<Clearance> search(const Workbench& bench, Transaction& transaction, Roster& roster,
                                 int32_t priority) {
   VictimRules rules(bench, roster, priority);
@@ -175,7 +199,10 @@ std::optional<Clearance> search(const Workbench& bench, Transaction& transaction
     const std::optional<Victims> victims = rules.collect(limited);
     if (!victims) break;
     Round attempt(bench, transaction, roster, *victims);
-    if (!attempt.run()) break;
+    if (!attempt.run()) {
+      if (protect_companions(bench, roster, *victims, rules)) continue;
+      break;
+    }
 
     Clearance clearance;
     std::vector<Pod*> at_fault;
@@ -205,11 +232,40 @@ std::optional<Clearance> search(const Workbench& bench, Transaction& transaction
 
 }  // namespace
 
-std::optional<Clearance> find_clearance(const Workbench& bench, Transaction& transaction, Roster& roster) {
+bool still_clearing(const Workbench& bench, Transaction& transaction, Roster& roster,
+                    std::span<const Seat> held) {
+  auto told = [](const Member& member) { return member.pod->reported != nullptr; };
+  if (roster.blocked || !roster.held.empty() || std::ssize(held) != roster.missing || roster.ready.empty() ||
+      !std::ranges::all_of(roster.ready, told)) {
+    return false;
+  }
+  const Transaction::Mark before = transaction.mark();
+  bool same = false;
+  if (!try_members(bench, transaction, roster.read, roster.ready, roster.missing)) {
+    for (const Seat& seat : held) {
+      for (Pod* pod : std::vector(seat.node->pods)) {
+        if (expected_to_leave(*pod, bench.now, roster)) transaction.lift(*pod);
+      }
+    }
+    same = try_members(bench, transaction, roster.read, roster.ready, roster.missing) &&
+           std::ranges::all_of(held, [](const Seat& seat) { return seat.pod->node == seat.node; });
+  }
+  transaction.roll_back(before);
+  return same;
+}
+
+std::optional<Clearance> find_clearance(const Workbench& bench, Transaction& transaction, Roster& roster,
+                                        DeadEnds& dead_ends) {
   // Evicting inside its queue also makes room under that queue's limit.
   Roster contenders = roster.held.empty() ? roster : call_roll(bench, *roster.gang, QueueRules::kDeferred);
   if (contenders.blocked || contenders.ready.empty() ||
       !std::ranges::all_of(contenders.ready, [&](const Member& m) { return may_evict(bench.cluster, m); })) {
+    return std::nullopt;
+  }
+  const absl::Time evicts_from = std::ranges::max(
+      contenders.ready | std::views::transform([](const Member& m) { return m.pod->evicts_from; }));
+  if (evicts_from > bench.now) {
+    roster.wake_at(evicts_from);
     return std::nullopt;
   }
   // Nobody is evicted on behalf of a member that does not outrank them.
@@ -226,7 +282,17 @@ std::optional<Clearance> find_clearance(const Workbench& bench, Transaction& tra
     return std::nullopt;
   }
 
+  const Member first = contenders.ready.front();
+  const bool interchangeable =
+      roster.gang->name.empty() && !nominated && !bench.chooser.reads_other_nodes(first);
+  const DeadEnds::key_type kind(first.pod->shape.get(), first.pod->scheduler, first.shard, first.pod->queue,
+                                priority, first.pod->preemptible);
+  if (const auto known = dead_ends.find(kind); interchangeable && known != dead_ends.end()) {
+    roster.watch_too(known->second);
+    return std::nullopt;
+  }
   std::optional<Clearance> clearance = search(bench, transaction, contenders, priority);
+  if (interchangeable && !clearance) dead_ends[kind].watch_too(contenders);
   roster.watch_too(contenders);
   bench.observer.phase_ended(Observer::Phase::kPreemption, *contenders.ready.front().pod,
                              clearance.has_value());

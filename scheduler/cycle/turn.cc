@@ -43,23 +43,21 @@ Roster Turns::open(const Gang& gang) {
   bench_.observer.phase_ended(Observer::Phase::kAdmission, *gang.members.front(),
                               !roster.blocked && !roster.ready.empty());
 
+  if (!held.empty() && still_clearing(bench_, transaction, roster, held)) {
+    for (const Member& member : std::exchange(roster.ready, {}))
+      bench_.chooser.watch_for_room(member, roster.read);
+    return roster;
+  }
+
   const bool elastic = roster.missing == 0;
   std::optional<Wait> wait = start(transaction, roster);
   if (roster.missing > 0) {
-    if (const std::optional<Clearance> clearance = find_clearance(bench_, transaction, roster)) {
-      for (Pod* pod : clearance->displaced) transaction.lift(*pod);
-      if (!clearance->displaced.empty()) {
-        // The room that was held for others may be free already.
-        Roster again = call_roll(bench_, gang);
-        again.watch_too(roster);
-        roster = std::move(again);
-        wait = start(transaction, roster);
-      }
-      if (changes_nothing(*clearance, held)) {
-        transaction.roll_back();
-      } else if (roster.missing > 0) {
-        hold(transaction, *clearance);
-      }
+    const std::optional<Clearance> clearance = find_clearance(bench_, transaction, roster, dead_ends_);
+    if (clearance && changes_nothing(*clearance, held)) {
+      transaction.roll_back();
+    } else if (clearance) {
+      if (!clearance->displaced.empty()) wait = take_over(transaction, roster, clearance->displaced);
+      if (roster.missing > 0) hold(transaction, *clearance);
     }
   }
   transaction.commit();
@@ -82,6 +80,18 @@ std::optional<Wait> Turns::start(Transaction& transaction, Roster& roster) {
   roster.missing = 0;
   std::erase_if(roster.ready, [](const Member& member) { return !member.pod->waiting(); });
   return std::nullopt;
+}
+
+std::optional<Wait> Turns::take_over(Transaction& transaction, Roster& roster,
+                                     std::span<Pod* const> displaced) {
+  for (Pod* pod : displaced) {
+    transaction.lift(*pod);
+    bench_.cluster.wake(*pod->gang);
+  }
+  Roster again = call_roll(bench_, *roster.gang);
+  again.watch_too(roster);
+  roster = std::move(again);
+  return start(transaction, roster);
 }
 
 void Turns::grow(Roster& roster) {

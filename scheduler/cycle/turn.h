@@ -27,6 +27,8 @@ class Turns {
  private:
   // Null if the gang has reached its minimum, or has no member that could help.
   std::optional<Wait> start(Transaction& transaction, Roster& roster);
+  // Ends other gangs' holds, and starts if their room is free already.
+  std::optional<Wait> take_over(Transaction& transaction, Roster& roster, std::span<Pod* const> displaced);
   void hold(Transaction& transaction, const Clearance& clearance);
   void launch(Transaction& transaction, Roster& roster);
   void turn_down(Pod& pod, const std::shared_ptr<const Wait>& wait, Roster& roster);
@@ -35,6 +37,7 @@ class Turns {
   const Workbench& bench_;
   Dispatch& dispatch_;
   Plan& plan_;
+  DeadEnds dead_ends_;
 };
 
 }  // namespace muster

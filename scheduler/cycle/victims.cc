@@ -7,9 +7,6 @@
 namespace muster {
 namespace {
 
-// How long past its grace period a pod is still expected to leave.
-constexpr absl::Duration kPatience = absl::Minutes(1);
-
 // Sorts the pods that go first to the front.
 auto eviction_order(const Pod& pod) {
   return std::tuple(pod.priority, absl::UnixEpoch() - pod.created, pod.ref.ns.text(),
@@ -28,6 +25,13 @@ void sort_units(Victims& victims) {
 }
 
 }  // namespace
+
+bool expected_to_leave(const Pod& pod, absl::Time now, Roster& roster) {
+  if (!pod.terminating) return pod.condemned;
+  const absl::Time overdue = pod.grace_ends + absl::Minutes(1);
+  if (overdue > now) roster.wake_at(overdue);
+  return overdue > now;
+}
 
 VictimRules::VictimRules(const Workbench& bench, Roster& roster, int32_t priority)
     : bench_(bench),
@@ -73,10 +77,7 @@ VictimRules::Fate VictimRules::fate_of_leaving(const Pod& pod) {
   // Beside a nominated pod, its victim takes the same room twice. To leave it there would evict others.
   if (!outranks(pod) && !holds_room_ && std::ranges::none_of(pod.node->pods, &Pod::nominated))
     return Fate::kStays;
-  if (!pod.terminating) return Fate::kLeaves;
-  if (pod.grace_ends + kPatience <= bench_.now) return Fate::kStays;
-  roster_.wake_at(pod.grace_ends + kPatience);
-  return Fate::kLeaves;
+  return expected_to_leave(pod, bench_.now, roster_) ? Fate::kLeaves : Fate::kStays;
 }
 
 bool VictimRules::is_shielded(const Pod& pod) {
@@ -110,7 +111,10 @@ std::vector<Pod*> VictimRules::over_budget(std::span<Pod* const> pods) {
 
 // At least as many members as the node could take with every possible victim gone.
 int64_t VictimRules::room_for_members(const Node& node) {
-  const Node cleared = without(node, [&](const Pod& pod) { return fate(pod) != Fate::kStays; });
+  auto goes = [&](const Pod& pod) { return fate(pod) != Fate::kStays; };
+  std::optional<Node> copy;
+  if (std::ranges::any_of(node.pods, [&](const Pod* pod) { return goes(*pod); })) copy = without(node, goes);
+  const Node& cleared = copy ? *copy : node;
   int64_t room = 0;
   for (const auto& [pod, shard] : one_of_each_shape_) {
     if (!judge(bench_.profiles.of(pod->scheduler, shard), shard, *pod->shape, cleared).verdict.ok()) continue;

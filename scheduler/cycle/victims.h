@@ -37,6 +37,9 @@ struct Victims {
   std::vector<VictimUnit> units;  // Lowest priority first, then elastic before whole, then youngest.
 };
 
+// False once the pod has outlived its grace period by a minute, which the roster's alarm is set for.
+bool expected_to_leave(const Pod& pod, absl::Time now, Roster& roster);
+
 class VictimRules {
  public:
   // Adds to the roster's Topics and alarm whatever could make a protected pod a victim.

@@ -127,7 +127,7 @@ TEST_CASE("freed room is held for the gang that freed it, which binds once its v
   world.add(pod("thief", "gpu=1"));
   world.remove("x");
   CHECK(world.run().empty());
-  CHECK_THAT(world.why("thief"), ContainsSubstring("1 node(s) had room reserved for another gang"));
+  CHECK_THAT(world.why("thief"), ContainsSubstring("Room that it could use is reserved for another gang."));
 
   SECTION("in the same process") {
     world.remove("y");
@@ -183,6 +183,28 @@ TEST_CASE("a refused eviction ends the hold, and another victim is found") {
   CHECK(evicted(world) == Names{"old", "young"});
 }
 
+TEST_CASE("a pod whose binding is refused does not evict one replacement after another") {
+  World world;
+  world.refused = {"urgent"};
+  world.add(node("a", "gpu=1"), on("a", "low"), urgent(1));
+  world.run();
+  world.finish_evictions();
+  world.add(pod("replacement", "gpu=1"));
+  CHECK(world.run() == Names{"replacement"});
+  world.now += absl::Seconds(59);
+  world.run();
+  CHECK(evicted(world) == Names{"low"});
+}
+
+TEST_CASE("a nominated pod is no companion until it is placed") {
+  World world;
+  world.add(node("a", "gpu=1"), on("a", "low"), urgent(1).label("app=db"),
+            pod("client").near("app=db", "kubernetes.io/hostname"));
+  CHECK(world.run().empty());
+  world.finish_evictions();
+  CHECK(world.run() == Names{"urgent", "client"});
+}
+
 TEST_CASE("a budget is a hard limit, also on evictions that its status does not show yet") {
   World world;
   world.add(node("a", "gpu=2"), on("a", "db").label("app=db").times(2));
@@ -199,8 +221,11 @@ TEST_CASE("a budget is a hard limit, also on evictions that its status does not 
     world.finish_evictions();
     CHECK(world.run().size() == 1);
     CHECK(evicted(world) == Names{"db-1"});
-    world.engine.apply(budget(0));
-    world.engine.apply(budget(1));
+    SECTION("until its status is recounted") {
+      world.engine.apply(budget(0));
+      world.engine.apply(budget(1));
+    }
+    SECTION("or has had two minutes to") { world.now += absl::Minutes(2); }
     world.run();
     CHECK(evicted(world) == Names{"db-0", "db-1"});
   }

@@ -217,20 +217,32 @@ TEST_CASE("an abandoned Transaction leaves no trace") {
   CHECK(placed > 0);
 }
 
-TEST_CASE("the engine misses no wake-up, overfills no node and passes no limit") {
-  const unsigned seed = GENERATE(Catch::Generators::range(1U, 21U));
+namespace {
+
+// Counts the pods that it saw bound and evicted.
+void play_at_random(unsigned seed, size_t& bound, size_t& evicted) {
   RandomObjects random(seed);
   Model model;
   Config config = random.any_config();
   World world(config);
   model.load(world.engine, world.pods);
-  size_t bound = 0;
   for (int step = 0; step < 250; ++step) {
     world.engine.apply(model.mutate(random, world.pods));
     if (random.one_in(50)) world.configure(config = random.any_config());
     INFO("seed " << seed << ", step " << step);
-    for (const std::string& uid : world.run()) {
+    std::vector<std::string> started = world.run();
+    for (int round = 0; !world.evicted.empty(); ++round) {
+      REQUIRE(round < 20);
+      REQUIRE_FALSE(world.engine.cluster().nominated().empty());
+      evicted += world.evicted.size();
+      world.finish_evictions();
+      world.evicted.clear();
+      started.append_range(world.run());
+    }
+    REQUIRE(world.engine.cluster().nominated().empty());
+    for (const std::string& uid : started) {
       ++bound;
+      if (!world.pods.contains(uid)) continue;  // Evicted since.
       const Pod& pod = *world.engine.cluster().find_pod(uid);
       REQUIRE(take_census(*pod.gang).missing() == 0);
       for (const auto& [resource, amount] : pod.shape->requests) {
@@ -243,12 +255,22 @@ TEST_CASE("the engine misses no wake-up, overfills no node and passes no limit")
     restarted.pods = world.pods;
     model.load(restarted.engine, restarted.pods);
     REQUIRE(restarted.run() == std::vector<std::string>{});
+    REQUIRE(restarted.evicted.empty());
     for (const auto& [uid, wait] : restarted.waits) {
       INFO(uid << " " << restarted.why(uid) << "\n" << world.why(uid));
       REQUIRE(world.waits.at(uid).reason == wait.reason);
     }
   }
+}
+
+}  // namespace
+
+TEST_CASE("the engine misses no wake-up, overfills no node, passes no limit and stops evicting") {
+  size_t bound = 0;
+  size_t evicted = 0;
+  for (unsigned seed = 1; seed <= 20; ++seed) play_at_random(seed, bound, evicted);
   CHECK(bound > 0);
+  CHECK(evicted > 0);
 }
 
 }  // namespace muster::testing

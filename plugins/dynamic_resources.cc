@@ -103,9 +103,9 @@ void watch_claims(const Devices& devices, const Pod& pod, Topics& read) {
   for (const PodClaim& named : pod.claims) read.add(devices.claim_changed(pod.ref.ns, named.claim));
 }
 
-// A selector that fails on one node parks the pod, as in kube-scheduler, unless the pod may not go there.
+// As in kube-scheduler, a selector parks the pod if it fails on one node that passes every other filter.
 std::optional<std::string> selector_failure(const Cluster& cluster, const Pod& pod, const Demand& demand,
-                                            Topics& read) {
+                                            const EarlierFilters& earlier, Topics& read) {
   const auto may_fail = [](const DeviceNeed::Option& option) { return option.selection->fails_anywhere(); };
   if (std::ranges::none_of(demand.needs | std::views::transform(&DeviceNeed::options) | std::views::join,
                            may_fail)) {
@@ -113,9 +113,15 @@ std::optional<std::string> selector_failure(const Cluster& cluster, const Pod& p
   }
   read.add(cluster.nodes_changed());
   read.add(cluster.devices().use_changed());
+  read.add(cluster.bound_pods_changed());
+  std::vector<NodeTest> tests;
+  for (const ClusterFilter* filter : earlier.cluster_filters) {
+    if (NodeTest test = filter->prepare(cluster, pod, read)) tests.push_back(std::move(test));
+  }
   for (const Node* node : cluster.nodes().by_name()) {
-    if (node->unschedulable || !pod.shape->selects(node->name, node->labels) ||
-        !tolerates_hard_taints(pod.shape->tolerations, node->taints)) {
+    if (!std::ranges::all_of(earlier.filters,
+                             [&](const Filter* f) { return f->check(*pod.shape, *node).ok(); }) ||
+        !std::ranges::all_of(tests, [&](const NodeTest& test) { return test(*node).ok(); })) {
       continue;
     }
     const auto found = find_devices(cluster.devices(), demand.needs, *node);
@@ -205,7 +211,7 @@ std::optional<Wait> DynamicResources::admit(const Cluster& cluster, std::span<Po
     watch_claims(cluster.devices(), *pod, read);
     const auto demand = DemandReader(cluster.devices(), selections_, *pod).read();
     std::optional<std::string> fault =
-        demand ? selector_failure(cluster, *pod, *demand, read) : demand.error();
+        demand ? selector_failure(cluster, *pod, *demand, earlier_, read) : demand.error();
     if (!fault) continue;
     if (!fault->ends_with('.')) *fault += '.';
     return Wait{Wait::Reason::kInvalidRequest, *std::move(fault)};

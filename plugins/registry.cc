@@ -12,7 +12,7 @@ namespace {
 struct Entry {
   PluginTraits traits;
   int weight;
-  std::unique_ptr<const Plugin> (*make)(const PluginSettings&);
+  std::unique_ptr<const Plugin> (*make)(const PluginSettings&, const Profile& earlier);
 };
 
 template <typename T, typename... Roles>
@@ -25,9 +25,12 @@ Entry plugin(std::string_view name, int weight = 0) {
                       .guards = kIsAny<T, Filter, ClusterFilter, Admit>,
                       .per_shard = kIsAny<T, Filter, ClusterFilter, Score, ClusterScore, Reserve>};
   if constexpr (requires { T::kStrategies; }) traits.strategies.assign_range(T::kStrategies);
-  return {traits, weight, [](const PluginSettings& settings) -> std::unique_ptr<const Plugin> {
+  return {traits, weight,
+          [](const PluginSettings& settings, const Profile& earlier) -> std::unique_ptr<const Plugin> {
             if constexpr (std::constructible_from<T, PluginSettings>) {
               return std::make_unique<T>(settings);
+            } else if constexpr (std::constructible_from<T, const Profile&>) {
+              return std::make_unique<T>(earlier);
             } else {
               return std::make_unique<T>();
             }
@@ -76,7 +79,8 @@ Profile make_profile(std::initializer_list<const PluginSettingsByName*> layers, 
     }
     const bool enabled = settings.enabled.value_or(by_default);
     if (enabled || entry.traits.guards)
-      profile.add(entry.make(settings), enabled ? settings.weight.value_or(std::max(entry.weight, 1)) : 0);
+      profile.add(entry.make(settings, profile),
+                  enabled ? settings.weight.value_or(std::max(entry.weight, 1)) : 0);
   }
   return profile;
 }

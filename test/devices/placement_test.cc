@@ -116,6 +116,15 @@ struct Site : World {
   }
 };
 
+TEST_CASE("a selector that fails on a node parks the pod only if no other filter rejects that node") {
+  Site site;
+  site.set(slice("a", "{'name':'bare'}"), slice("b", gpus("0")), claim("c", exactly("r", 1, numa_is(0))));
+  site.add(user("p", "c", "cpu=1"));
+  CHECK_THAT(site.result("p"), ContainsSubstring("a CEL selector fails"));
+  site.add(pod("filler", "cpu=32").on("a"));
+  CHECK(site.result("p") == "b: r=d0");
+}
+
 TEST_CASE("a claim gets the devices that its requests and constraints allow, or its pod says why not") {
   const std::string no_room = "Unschedulable: 0/2 nodes are available: 2 cannot allocate all claims.";
   const std::string two_slices = ",'pool':{'name':'p','generation':2,'resourceSliceCount':2}";

@@ -144,7 +144,6 @@ std::string known_difference(const Scene& scene, const Json& pod, const MusterAn
   const std::string& name = pod["metadata"]["name"].as_string();
   const bool rewritten = ours.with_all_namespaces.contains(name);
   const Answer& our = (rewritten ? ours.with_all_namespaces : ours.plain).at(name);
-  if (our.objectors.empty() && our.reasons.contains("a CEL selector fails")) return "Failing selector";
   std::string row = rewritten ? "Negative namespace selector" : "";
   const std::map<std::string, std::string> allowances = allowances_for(scene, pod);
   if (!std::ranges::includes(their.nodes, our.nodes)) {

@@ -92,6 +92,8 @@ void Cluster::set_policy(Policy policy) {
     queues_.clear();
     for (const QueueSpec& spec : policy_.queues) queues_[spec.name] = std::make_unique<Queue>(spec, true);
   });
+  // No turn would ever end the hold of a pod that is now another scheduler's.
+  for (Pod* pod : pods_where([](const Pod& p) { return p.nominated && p.gang == nullptr; })) release(*pod);
 }
 
 // Most updates are a kubelet's, or show a binding that was planned. They change nothing that is derived.

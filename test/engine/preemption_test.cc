@@ -142,6 +142,11 @@ TEST_CASE("freed room is held for the gang that freed it, which binds once its v
     restarted.remove("y");
     CHECK(restarted.run() == Names{"urgent"});
   }
+  SECTION("until muster no longer serves the gang's scheduler name") {
+    world.engine.configure(policy_of({}, {Name("other")}), make_profiles({}));
+    CHECK(world.run().empty());
+    CHECK(world.engine.cluster().nominated().empty());
+  }
   SECTION("until the gang fits elsewhere") {
     world.add(node("b", "gpu=2"));
     CHECK(world.run() == Names{"urgent", "thief"});

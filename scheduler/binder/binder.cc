@@ -44,9 +44,14 @@ class Binder::Dispatcher {
         max_in_flight_(std::max(options.max_in_flight, 1)),
         on_outcome_(std::move(on_outcome)),
         side_transport_(transport, kSideRequests),
-        releaser_(side_transport_, clock),
+        claims_{side_transport_, clock},
+        releaser_(claims_),
         context_{
-            transport, side_transport_, clock, [this] { wake(); },
+            transport,
+            side_transport_,
+            clock,
+            claims_,
+            [this] { wake(); },
             [this](const Placement& placement, Outcome outcome) { record(placement, std::move(outcome)); }},
         events_(transport, clock, options.controller, options.identity, context_.on_change),
         statuses_(transport, clock, events_, context_.on_change) {}
@@ -203,6 +208,7 @@ class Binder::Dispatcher {
   int max_in_flight_;
   std::function<void(Outcome)> on_outcome_;
   binder::LimitedTransport side_transport_;
+  binder::ClaimDesk claims_;
   binder::ClaimReleaser releaser_;
   StartRun::Context context_;
   binder::EventWriter events_;

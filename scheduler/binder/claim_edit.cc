@@ -1,7 +1,6 @@
 #include "scheduler/binder/claim_edit.h"
 
 #include <list>
-#include <map>
 #include <utility>
 
 #include <absl/strings/str_cat.h>
@@ -14,12 +13,6 @@ using kube::Json;
 constexpr const char* kFenceAnnotation = "muster.scheduler/fence";
 // Conflicts, server errors and refusals for want of a grant. The pauses add up to about ten seconds.
 constexpr int kMaxSetbacks = 8;
-
-// By the claim's UID. The first of each line is at work. A binder keeps to one thread.
-std::map<Name, std::list<ClaimEdit*>>& lines() {
-  thread_local std::map<Name, std::list<ClaimEdit*>> lines;
-  return lines;
-}
 
 std::string path_of(const ClaimRef& claim) {
   return absl::StrCat("/apis/resource.k8s.io/v1/namespaces/", kube::url_escape(claim.ns.text()),
@@ -40,25 +33,20 @@ std::optional<Json> read_claim(const ClaimRef& ref, const Result& result) {
 
 }  // namespace
 
-ClaimEdit::ClaimEdit(kube::Transport& transport, kube::Clock& clock, ClaimRef claim, Decide decide,
-                     OnDone on_done)
-    : transport_(transport),
-      clock_(clock),
-      claim_(std::move(claim)),
-      decide_(std::move(decide)),
-      on_done_(std::move(on_done)) {
-  std::list<ClaimEdit*>& line = lines()[claim_.uid];
+ClaimEdit::ClaimEdit(ClaimDesk& desk, ClaimRef claim, Decide decide, OnDone on_done)
+    : desk_(desk), claim_(std::move(claim)), decide_(std::move(decide)), on_done_(std::move(on_done)) {
+  std::list<ClaimEdit*>& line = desk_.lines[claim_.uid];
   line.push_back(this);
   if (line.size() == 1) read();
 }
 
 void ClaimEdit::leave_line() {
   if (!std::exchange(in_line_, false)) return;
-  std::list<ClaimEdit*>& line = lines().at(claim_.uid);
+  std::list<ClaimEdit*>& line = desk_.lines.at(claim_.uid);
   const bool was_first = line.front() == this;
   line.remove(this);
   if (line.empty()) {
-    lines().erase(claim_.uid);
+    desk_.lines.erase(claim_.uid);
   } else if (was_first) {
     line.front()->read_after(absl::ZeroDuration());
   }
@@ -72,22 +60,22 @@ Json ClaimEdit::fence(const Json& claim) {
 
 void ClaimEdit::read() {
   writing_over_.clear();
-  pending_ = transport_.send({.path = path_of(claim_)}, [this](const Result& result) { hear(result); });
+  pending_ = desk_.transport.send({.path = path_of(claim_)}, [this](const Result& result) { hear(result); });
 }
 
 void ClaimEdit::read_after(absl::Duration pause) {
-  pending_ = clock_.after(pause, [this] { read(); });
+  pending_ = desk_.clock.after(pause, [this] { read(); });
 }
 
 void ClaimEdit::write(const Json& claim, Json patch) {
   const bool to_status = patch.members().contains("status");
   writing_over_ = version_of(claim);
   patch["metadata"]["resourceVersion"] = writing_over_;
-  pending_ = transport_.send({.method = "PATCH",
-                              .path = path_of(claim_) + (to_status ? "/status" : ""),
-                              .content_type = kube::kMergePatch,
-                              .body = patch.dump()},
-                             [this](const Result& result) { hear(result); });
+  pending_ = desk_.transport.send({.method = "PATCH",
+                                   .path = path_of(claim_) + (to_status ? "/status" : ""),
+                                   .content_type = kube::kMergePatch,
+                                   .body = patch.dump()},
+                                  [this](const Result& result) { hear(result); });
 }
 
 void ClaimEdit::hear(const Result& result) {

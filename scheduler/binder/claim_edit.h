@@ -8,6 +8,7 @@
 #include <string>
 
 #include "framework/pod_claims.h"
+#include "scheduler/binder/claim_desk.h"
 #include "scheduler/binder/replies.h"
 #include "scheduler/kube/clock.h"
 #include "scheduler/kube/json.h"
@@ -23,7 +24,7 @@ class ClaimEdit {
   // No write of the edit can land after this. It may destroy the ClaimEdit.
   using OnDone = std::function<void(const absl::Status&)>;
 
-  ClaimEdit(kube::Transport& transport, kube::Clock& clock, ClaimRef claim, Decide decide, OnDone on_done);
+  ClaimEdit(ClaimDesk& desk, ClaimRef claim, Decide decide, OnDone on_done);
   ClaimEdit(const ClaimEdit&) = delete;
   ClaimEdit& operator=(const ClaimEdit&) = delete;
   ~ClaimEdit() { leave_line(); }
@@ -40,8 +41,7 @@ class ClaimEdit {
   void finish(const absl::Status& status);
   void leave_line();
 
-  kube::Transport& transport_;
-  kube::Clock& clock_;
+  ClaimDesk& desk_;
   ClaimRef claim_;
   Decide decide_;
   OnDone on_done_;

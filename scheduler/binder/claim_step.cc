@@ -16,59 +16,11 @@ namespace {
 
 using kube::Json;
 
-// The claims that this thread's binder lately meant each device for. The server lets two claims hold one
-// device, and the cycle takes a device for free if its pod is refused or deleted before the watch shows
-// the allocation. So only the newest claim here may be given the device, and only once the server has
-// said that the earlier ones do not hold it.
-class Ledger {
- public:
-  static Ledger& get() {
-    thread_local Ledger ledger;
-    return ledger;
-  }
-
-  // Makes `claim` the newest, and returns the others.
-  std::vector<ClaimRef> enter(const DeviceId& device, const ClaimRef& claim, absl::Duration now) {
-    if (entries_.size() >= collect_at_) {
-      absl::erase_if(entries_, [&](const auto& entry) { return now - entry.second.entered > kMemory; });
-      collect_at_ = 2 * entries_.size() + 1024;
-    }
-    Entry& entry = entries_[device];
-    entry.entered = now;
-    std::erase(entry.earlier, claim);
-    const ClaimRef before = std::exchange(entry.newest, claim);
-    if (before != claim && !before.uid.empty()) entry.earlier.push_back(before);
-    return entry.earlier;
-  }
-  void acquit(const DeviceId& device, const ClaimRef& claim) {
-    if (const auto entry = entries_.find(device); entry != entries_.end())
-      std::erase(entry->second.earlier, claim);
-  }
-  bool overtaken(const DeviceId& device, const ClaimRef& claim) const {
-    const auto entry = entries_.find(device);
-    return entry != entries_.end() && entry->second.newest != claim;
-  }
-
- private:
-  // Longer than a watch can lag.
-  static constexpr absl::Duration kMemory = absl::Hours(1);
-
-  struct Entry {
-    ClaimRef newest;
-    std::vector<ClaimRef> earlier;
-    absl::Duration entered;
-  };
-
-  absl::flat_hash_map<DeviceId, Entry> entries_;
-  size_t collect_at_ = 0;
-};
-
 // Checks the devices' earlier claims, then writes, and after a failure undoes: each for all claims at once.
 class ClaimStep final : public Preparation {
  public:
-  ClaimStep(kube::Transport& transport, kube::Clock& clock, std::span<const Placement> placements,
-            OnDone on_done)
-      : transport_(transport), clock_(clock), on_done_(std::move(on_done)) {
+  ClaimStep(ClaimDesk& desk, std::span<const Placement> placements, OnDone on_done)
+      : desk_(desk), on_done_(std::move(on_done)) {
     absl::flat_hash_map<Name, Target*> by_uid;
     for (const Placement& placement : placements) {
       for (const ClaimChoice& choice : placement.reservation.devices) {
@@ -102,19 +54,19 @@ class ClaimStep final : public Preparation {
   void check_earlier_claims(const Target& target) {
     std::vector<ClaimRef> earlier;
     for (const DeviceId& device : target.takes()) {
-      for (const ClaimRef& claim : Ledger::get().enter(device, target.claim, clock_.elapsed())) {
+      for (const ClaimRef& claim : desk_.ledger.enter(device, target.claim, desk_.clock.elapsed())) {
         if (!std::ranges::contains(earlier, claim)) earlier.push_back(claim);
       }
     }
     for (const ClaimRef& other : earlier) {
-      edit(target, other, [&target, other](const Json& claim) -> ClaimEdit::Patch {
+      edit(target, other, [this, &target, other](const Json& claim) -> ClaimEdit::Patch {
         const std::vector<AllocatedDevice> held = claims::devices_of(claim);
         for (const DeviceId& device : target.takes()) {
           const auto holds = [&](const AllocatedDevice& one) {
             return one.id == device && !one.admin_access;
           };
           if (std::ranges::any_of(held, holds)) return contested(device);
-          Ledger::get().acquit(device, other);
+          desk_.ledger.acquit(device, other);
         }
         return Json();
       });
@@ -133,7 +85,7 @@ class ClaimStep final : public Preparation {
     if (!claims::allocated(claim)) {
       if (!target.fresh) return absl::AbortedError("it has lost its allocation");
       for (const DeviceId& device : target.takes()) {
-        if (Ledger::get().overtaken(device, target.claim)) return contested(device);
+        if (desk_.ledger.overtaken(device, target.claim)) return contested(device);
       }
       if (!claims::is_protected(claim)) return claims::set_protection(claim, true);
     } else if (claims::devices_of(claim) != target.allocation->devices) {
@@ -152,11 +104,10 @@ class ClaimStep final : public Preparation {
 
   void edit(const Target& target, const ClaimRef& claim, ClaimEdit::Decide decide) {
     ++running_;
-    edits_.emplace_back(transport_, clock_, claim, std::move(decide),
-                        [this, &target](const absl::Status& status) {
-                          if (!status.ok()) fail(target, status);
-                          if (--running_ == 0) advance();
-                        });
+    edits_.emplace_back(desk_, claim, std::move(decide), [this, &target](const absl::Status& status) {
+      if (!status.ok()) fail(target, status);
+      if (--running_ == 0) advance();
+    });
   }
 
   void fail(const Target& target, const absl::Status& status) {
@@ -191,8 +142,7 @@ class ClaimStep final : public Preparation {
     if (running_ == 0) on_done_(failure_);
   }
 
-  kube::Transport& transport_;
-  kube::Clock& clock_;
+  ClaimDesk& desk_;
   OnDone on_done_;
   std::list<Target> targets_;
   std::list<ClaimEdit> edits_;
@@ -203,13 +153,12 @@ class ClaimStep final : public Preparation {
 
 }  // namespace
 
-std::unique_ptr<Preparation> allocate_claims(kube::Transport& transport, kube::Clock& clock,
-                                             std::span<const Placement> placements,
+std::unique_ptr<Preparation> allocate_claims(ClaimDesk& desk, std::span<const Placement> placements,
                                              const Preparation::OnDone& on_done) {
   if (std::ranges::all_of(placements, [](const Placement& p) { return p.reservation.devices.empty(); })) {
     return nullptr;
   }
-  return std::make_unique<ClaimStep>(transport, clock, placements, on_done);
+  return std::make_unique<ClaimStep>(desk, placements, on_done);
 }
 
 // Asks the server whether the pod is still unbound, since the watch may lag, and then edits the claim.
@@ -224,13 +173,12 @@ class ClaimReleaser::Job {
  private:
   void read_pod() {
     const PodRef pod{release_.claim.ns, release_.pod_name, release_.pod_uid};
-    pending_ = owner_.transport_.send({.path = pod_path(pod)}, [this, pod](const Result& result) {
+    pending_ = owner_.desk_.transport.send({.path = pod_path(pod)}, [this, pod](const Result& result) {
       const std::optional<LivePod> live = binder::read_pod(pod, result);
       if (!live) return retry(absl::UnavailableError(kube::describe(result)));
       if (!live->node.empty()) return finish();
       edit_.emplace(
-          owner_.transport_, owner_.clock_, release_.claim,
-          [this](const Json& claim) { return next_write(claim); },
+          owner_.desk_, release_.claim, [this](const Json& claim) { return next_write(claim); },
           [this](const absl::Status& status) { status.ok() ? finish() : retry(status); });
     });
   }
@@ -249,7 +197,7 @@ class ClaimReleaser::Job {
     LOG_EVERY_N_SEC(WARNING, 10) << "Could not release resourceclaim " << release_.claim.ns << "/"
                                  << release_.claim.name << ": " << status.message();
     pending_ =
-        owner_.clock_.after(pause_after(status, failures_++, absl::Minutes(5)), [this] { read_pod(); });
+        owner_.desk_.clock.after(pause_after(status, failures_++, absl::Minutes(5)), [this] { read_pod(); });
   }
 
   void finish() { owner_.jobs_.erase({release_.pod_uid, release_.claim.uid}); }
@@ -262,8 +210,7 @@ class ClaimReleaser::Job {
   int failures_ = 0;
 };
 
-ClaimReleaser::ClaimReleaser(kube::Transport& transport, kube::Clock& clock)
-    : transport_(transport), clock_(clock) {}
+ClaimReleaser::ClaimReleaser(ClaimDesk& desk) : desk_(desk) {}
 
 ClaimReleaser::~ClaimReleaser() = default;
 

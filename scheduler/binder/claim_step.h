@@ -5,19 +5,19 @@
 #include <memory>
 #include <string>
 
+#include "scheduler/binder/claim_desk.h"
 #include "scheduler/binder/preparation.h"
 
 namespace muster::binder {
 
 // Null if there is nothing to do. `placements` is valid only during the call. It fails only once none
 // of its writes can still land, and it has taken back those that did.
-std::unique_ptr<Preparation> allocate_claims(kube::Transport& transport, kube::Clock& clock,
-                                             std::span<const Placement> placements,
+std::unique_ptr<Preparation> allocate_claims(ClaimDesk& desk, std::span<const Placement> placements,
                                              const Preparation::OnDone& on_done);
 
 class ClaimReleaser {
  public:
-  ClaimReleaser(kube::Transport& transport, kube::Clock& clock);
+  explicit ClaimReleaser(ClaimDesk& desk);
   ~ClaimReleaser();
 
   // The same release may be asked for many times.
@@ -28,8 +28,7 @@ class ClaimReleaser {
  private:
   class Job;
 
-  kube::Transport& transport_;
-  kube::Clock& clock_;
+  ClaimDesk& desk_;
   std::map<std::pair<std::string, Name>, std::unique_ptr<Job>> jobs_;  // By the UIDs of pod and claim.
 };
 

@@ -57,12 +57,14 @@ void StartRun::enter(Phase phase) {
     unsent_ = std::exchange(passed_, {});
     return;
   }
-  const auto prepare = phase == Phase::kVolumes ? bind_volumes : allocate_claims;
-  preparation_ = prepare(context_.side_transport, context_.clock, std::vector(passed_.begin(), passed_.end()),
-                         [this](std::optional<Preparation::Failure> failure) {
-                           prepared_.emplace(std::move(failure));
-                           context_.on_change();
-                         });
+  const std::vector<Placement> members(passed_.begin(), passed_.end());
+  const Preparation::OnDone on_done = [this](std::optional<Preparation::Failure> failure) {
+    prepared_.emplace(std::move(failure));
+    context_.on_change();
+  };
+  preparation_ = phase == Phase::kVolumes
+                     ? bind_volumes(context_.side_transport, context_.clock, members, on_done)
+                     : allocate_claims(context_.claims, members, on_done);
 }
 
 void StartRun::finish_preparation() {

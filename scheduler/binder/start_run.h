@@ -14,6 +14,8 @@
 
 namespace muster::binder {
 
+struct ClaimDesk;
+
 class StartRun {
  public:
   enum class Phase {
@@ -28,6 +30,7 @@ class StartRun {
     kube::Transport& transport;
     kube::Transport& side_transport;  // For what takes no slot, and so must limit itself.
     kube::Clock& clock;
+    ClaimDesk& claims;
     std::function<void()> on_change;  // advance() has work to do.
     std::function<void(const Placement&, Outcome)> on_outcome;
   };

@@ -63,7 +63,7 @@ struct Server {
   // `ok`, or the failure as `UID: MESSAGE`.
   std::string run(const std::vector<Placement>& placements) {
     std::string result = "unfinished";
-    const auto step = allocate_claims(transport, clock, placements, [&](const auto& failure) {
+    const auto step = allocate_claims(desk, placements, [&](const auto& failure) {
       result = failure ? failure->uid + ": " + failure->message : "ok";
     });
     clock.advance(absl::Minutes(1));
@@ -86,7 +86,8 @@ struct Server {
 
   test::ManualClock clock;
   test::FakeTransport transport{clock};
-  ClaimReleaser releaser{transport, clock};
+  ClaimDesk desk{transport, clock};
+  ClaimReleaser releaser{desk};
   std::map<std::string, Json> objects;
   int version = 0;
   std::function<bool(Call&)> intercept;  // Gets each PATCH, and returns whether it has dealt with it.
@@ -104,8 +105,7 @@ TEST_CASE_METHOD(Server, "Starts that share a claim take turns") {
   steps.reserve(20);
   int succeeded = 0;
   for (int i = 0; i < 20; ++i) {
-    steps.push_back(allocate_claims(transport, clock,
-                                    std::vector{placement("p" + std::to_string(i), "c", "d")},
+    steps.push_back(allocate_claims(desk, std::vector{placement("p" + std::to_string(i), "c", "d")},
                                     [&](const auto& failure) { succeeded += failure ? 0 : 1; }));
   }
   clock.settle();

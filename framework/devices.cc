@@ -228,7 +228,9 @@ std::optional<ClaimChoice> Devices::choice_of(const Claim& claim, const Name& na
   if (claim.info && claim.info->allocation) return ClaimChoice{claim.info->ref, claim.info->allocation};
   for (const Pod* user : claim.users) {
     for (const ClaimChoice& choice : user->reservation.devices) {
-      if (claim.info ? choice.claim == claim.info->ref : choice.claim.name == name) return choice;
+      // A copy of an allocation that the claim has since lost counts for nothing.
+      if (claim.info ? choice.fresh && choice.claim == claim.info->ref : choice.claim.name == name)
+        return choice;
     }
   }
   return std::nullopt;
@@ -236,6 +238,18 @@ std::optional<ClaimChoice> Devices::choice_of(const Claim& claim, const Name& na
 
 std::optional<ClaimChoice> Devices::choice_of(const ClaimInfo& claim) const {
   return choice_of(claims_.at({claim.ref.ns, claim.ref.name}), claim.ref.name);
+}
+
+bool Devices::contested(const ClaimInfo& claim) const {
+  const std::optional<ClaimChoice> choice = choice_of(claim);
+  if (!choice || claim.allocation) return false;
+  const auto own =
+      std::ranges::count_if(claims_.at({claim.ref.ns, claim.ref.name}).users, [&](const Pod* user) {
+        return std::ranges::contains(user->reservation.devices, claim.ref, &ClaimChoice::claim);
+      });
+  return std::ranges::any_of(choice->allocation->devices, [&](const AllocatedDevice& device) {
+    return !device.admin_access && holds_.at(device.id) > own;
+  });
 }
 
 bool Devices::full(const ClaimInfo& claim, const Pod& pod) const {

@@ -63,6 +63,8 @@ class Devices {
   const DeviceClassInfo* find_class(const Name& name) const;
   // The allocation that a new user of the claim would share. Null if it has none.
   std::optional<ClaimChoice> choice_of(const ClaimInfo& claim) const;
+  // Whether another claim has taken a device that is chosen for this one and not yet written.
+  bool contested(const ClaimInfo& claim) const;
   // Whether the claim is reserved for as many other pods as it can be.
   bool full(const ClaimInfo& claim, const Pod& pod) const;
   bool taken(const DeviceId& device) const { return holds_.contains(device); }

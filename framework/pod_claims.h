@@ -77,7 +77,9 @@ struct ClaimChoice {
   // Chosen by this process, so whichever pod's Start comes first writes it. If not, the claim has it.
   bool fresh = false;
 
-  bool operator==(const ClaimChoice&) const = default;
+  bool operator==(const ClaimChoice& other) const {
+    return claim == other.claim && fresh == other.fresh && *allocation == *other.allocation;
+  }
 };
 
 using DeviceChoices = std::vector<ClaimChoice>;

@@ -57,6 +57,7 @@ class DemandReader {
     if (devices_.full(*claim, pod_)) {
       return absl::StrCat("is in use by ", kMaxPodsPerClaim, " pods, the most that a claim allows");
     }
+    if (devices_.contested(*claim)) return "needs other devices: another claim has taken those chosen for it";
     if (std::optional<ClaimChoice> choice = devices_.choice_of(*claim)) {
       demand_.settled.push_back(*std::move(choice));
       return "";

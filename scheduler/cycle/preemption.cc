@@ -248,7 +248,9 @@ bool still_clearing(const Workbench& bench, Transaction& transaction, Roster& ro
       }
     }
     same = try_members(bench, transaction, roster.read, roster.ready, roster.missing) &&
-           std::ranges::all_of(held, [](const Seat& seat) { return seat.pod->node == seat.node; });
+           std::ranges::all_of(held, [](const Seat& seat) {
+             return seat.pod->node == seat.node && seat.pod->reservation == seat.reservation;
+           });
   }
   transaction.roll_back(before);
   return same;

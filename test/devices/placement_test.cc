@@ -125,6 +125,30 @@ TEST_CASE("a selector that fails on a node parks the pod only if no other filter
   CHECK(site.result("p") == "b: r=d0");
 }
 
+TEST_CASE("a pod with a claim that preempts under its queue's limit then sleeps") {
+  Site site({.queues = {queue("team", "", "cpu=1")}});
+  site.set(slice("a", gpus("0")), claim("c"));
+  site.add(pod("low", "cpu=1").queue("team").on("b"), user("p", "c", "cpu=1").queue("team").rank(1));
+  for (int cycle = 0; cycle < 10; ++cycle) {
+    for (const Preemption& preemption : site.engine.run(site.now).preemptions) site.carry_out(preemption);
+  }
+  REQUIRE(site.engine.due() > site.now);
+  site.finish_evictions();
+  CHECK(site.result("p") == "a: r=d0");
+}
+
+TEST_CASE("nominated pods that share a claim choose again if another claim takes their device") {
+  Site site;
+  site.set(slice("a", gpus("00")), claim("c"));
+  site.add(pod("low", "cpu=32").on("a"), user("p", "c", "cpu=1").rank(1).times(2));
+  site.run();
+  REQUIRE(site.allocation_of("p-1").devices.at(0).id.device == Name("d0"));
+  site.set(allocated("rival", "a", {"someone"}));
+  site.finish_evictions();
+  CHECK(site.result("p-0") == "a: r=d1");
+  CHECK(site.result("p-1") == "a: r=d1");
+}
+
 TEST_CASE("a claim gets the devices that its requests and constraints allow, or its pod says why not") {
   const std::string no_room = "Unschedulable: 0/2 nodes are available: 2 cannot allocate all claims.";
   const std::string two_slices = ",'pool':{'name':'p','generation':2,'resourceSliceCount':2}";

@@ -29,7 +29,7 @@ Cluster::Cluster(Policy policy) { set_policy(std::move(policy)); }
 void Cluster::apply(Change change) {
   std::visit(absl::Overload{[&](StorageChange& part) { storage_.apply(std::move(part), news_); },
                             [&](DeviceChange& part) { devices_.apply(std::move(part), news_); },
-                            [&](WorkloadChange& part) { workloads_.apply(std::move(part), news_); },
+                            [&](WorkloadChange& part) { workloads_.apply(part, news_); },
                             [&](BudgetChange& part) { budgets_.apply(std::move(part), news_); },
                             [&]<typename Info>(Set<Info>& one) { set(std::move(one.info)); },
                             [&]<typename Info>(Remove<Info>& one) { remove(one.info); },

@@ -254,7 +254,7 @@ void play_at_random(unsigned seed, size_t& bound, size_t& evicted) {
     World restarted(config);
     restarted.pods = world.pods;
     model.load(restarted.engine, restarted.pods);
-    REQUIRE(restarted.run() == std::vector<std::string>{});
+    REQUIRE(restarted.run().empty());
     REQUIRE(restarted.evicted.empty());
     for (const auto& [uid, wait] : restarted.waits) {
       INFO(uid << " " << restarted.why(uid) << "\n" << world.why(uid));

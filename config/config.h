@@ -52,6 +52,7 @@ struct Config {
   std::vector<ShardConfig> shards;
   std::optional<EvictionPolicy::Scope> evict;
   std::optional<absl::Duration> gang_grace_period;
+  SharingPolicy sharing;
 
   // Empty without a KubeSchedulerConfiguration. With one, these are the scheduler names to serve.
   std::vector<ProfileConfig> profiles;

@@ -8,6 +8,7 @@
 
 #include "framework/budgets.h"
 #include "framework/change_kinds.h"
+#include "framework/declarations.h"
 #include "framework/devices.h"
 #include "framework/labels.h"
 #include "framework/node.h"
@@ -33,7 +34,7 @@ struct RuntimeClassInfo {
 
 template <typename... Infos>
 using ChangeWithParts = std::variant<Set<Infos>..., Remove<Infos>..., Replace<Infos>..., StorageChange,
-                                     DeviceChange, WorkloadChange, BudgetChange>;
+                                     DeviceChange, WorkloadChange, BudgetChange, DeclarationChange>;
 
 using Change = ChangeWithParts<PodInfo, NodeInfo, NamespaceInfo, RuntimeClassInfo>;
 

@@ -31,11 +31,18 @@ void Cluster::apply(Change change) {
                             [&](DeviceChange& part) { devices_.apply(std::move(part), news_); },
                             [&](WorkloadChange& part) { workloads_.apply(part, news_); },
                             [&](BudgetChange& part) { budgets_.apply(std::move(part), news_); },
+                            [&](DeclarationChange& part) { declare(part); },
                             [&]<typename Info>(Set<Info>& one) { set(std::move(one.info)); },
                             [&]<typename Info>(Remove<Info>& one) { remove(one.info); },
                             [&]<typename Info>(Replace<Info>& kind) { replace(std::move(kind.all)); }},
              change);
   counts_.collect();
+}
+
+void Cluster::declare(DeclarationChange& change) {
+  const Declarations::Effect effect = declarations_.apply(change);
+  if (effect.queues_changed) set_policy(policy_);
+  for (const std::string& uid : effect.pods) set(PodInfo(*find_pod(uid)));
 }
 
 Pod* Cluster::find_pod(std::string_view uid) const { return find_in(pods_, uid); }
@@ -91,6 +98,8 @@ void Cluster::set_policy(Policy policy) {
     nodes_.set_shards(policy_.shards);
     queues_.clear();
     for (const QueueSpec& spec : policy_.queues) queues_[spec.name] = std::make_unique<Queue>(spec, true);
+    for (const QueueSpec& spec : declarations_.queues())
+      queues_.try_emplace(spec.name, std::make_unique<Queue>(spec, true));
   });
   // No turn would ever end the hold of a pod that is now another scheduler's.
   for (Pod* pod : pods_where([](const Pod& p) { return p.nominated && p.gang == nullptr; })) release(*pod);
@@ -113,6 +122,7 @@ bool Cluster::absorb(Pod& pod, const PodInfo& info) {
 
 void Cluster::set(PodInfo info) {
   info.shape = intern(std::move(info.shape));
+  if (info.membership) declarations_.resolve(info);
   std::unique_ptr<Pod>& slot = pods_[info.ref.uid];
   const bool known = slot != nullptr;
   if (!known) slot = std::make_unique<Pod>();
@@ -246,6 +256,7 @@ void Cluster::replace(std::vector<RuntimeClassInfo> all) {
 
 void Cluster::join(Pod& pod) {
   pods_by_namespace_[pod.ref.ns].insert(&pod);
+  if (pod.membership) declarations_.track(pod, 1);
   // The old gang outlives leave(), so that a gang whose only member changes keeps its identity.
   const Gang* old_gang = pod.gang;
   Name queue_name;
@@ -269,6 +280,7 @@ void Cluster::join(Pod& pod) {
 }
 
 void Cluster::leave(Pod& pod) {
+  if (pod.membership) declarations_.track(pod, -1);
   const auto neighbours = pods_by_namespace_.find(pod.ref.ns);
   neighbours->second.erase(&pod);
   if (neighbours->second.empty()) pods_by_namespace_.erase(neighbours);
@@ -283,18 +295,18 @@ void Cluster::leave(Pod& pod) {
 }
 
 Gang& Cluster::gang_for(const Pod& pod) {
-  if (pod.gang != nullptr && pod.gang->ns == pod.ref.ns && pod.gang->name == pod.gang_name) return *pod.gang;
-  const std::pair key(pod.ref.ns, pod.gang_name);
+  const std::tuple key(pod.ref.ns, pod.gang_name, pod.gang_run);
+  if (pod.gang != nullptr && std::tie(pod.gang->ns, pod.gang->name, pod.gang->run) == key) return *pod.gang;
   if (const auto found = named_gangs_.find(key); found != named_gangs_.end()) return *found->second;
   const GangId id = ++last_gang_id_;
-  Gang& gang = *(gangs_[id] = std::make_unique<Gang>(id, pod.ref.ns, pod.gang_name));
+  Gang& gang = *(gangs_[id] = std::make_unique<Gang>(id, pod.ref.ns, pod.gang_name, pod.gang_run));
   if (!gang.name.empty()) named_gangs_[key] = &gang;
   return gang;
 }
 
 void Cluster::collect_gang(const Gang* gang) {
   if (gang == nullptr || !gang->members.empty()) return;
-  named_gangs_.erase(std::pair(gang->ns, gang->name));
+  named_gangs_.erase(std::tuple(gang->ns, gang->name, gang->run));
   gangs_.erase(GangId{gang->id});
 }
 

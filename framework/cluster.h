@@ -53,6 +53,7 @@ class Cluster {
   const Devices& devices() const { return devices_; }
   const Workloads& workloads() const { return workloads_; }
   const Budgets& budgets() const { return budgets_; }
+  const Declarations& declarations() const { return declarations_; }
   const auto& pods() const { return pods_; }
   const auto& queues() const { return queues_; }
   Pod* find_pod(std::string_view uid) const;
@@ -80,6 +81,7 @@ class Cluster {
     bool operator()(const Pointer& a, const Pointer& b) const { return *a == *b; }
   };
 
+  void declare(DeclarationChange& change);
   void set(PodInfo info);
   bool absorb(Pod& pod, const PodInfo& info);
   void remove(const PodInfo& info);
@@ -126,12 +128,13 @@ class Cluster {
   Devices devices_;
   Workloads workloads_;
   Budgets budgets_;
+  Declarations declarations_;
 
   absl::flat_hash_map<std::string, std::unique_ptr<Pod>> pods_;  // By UID.
   absl::flat_hash_map<Name, absl::flat_hash_set<Pod*>> pods_by_namespace_;
   absl::flat_hash_map<Name, std::unique_ptr<Queue>> queues_;
   absl::flat_hash_map<GangId, std::unique_ptr<Gang>> gangs_;
-  absl::flat_hash_map<std::pair<Name, Name>, Gang*> named_gangs_;  // By namespace and name.
+  absl::flat_hash_map<std::tuple<Name, Name, Name>, Gang*> named_gangs_;  // By namespace, name and run.
   GangId last_gang_id_ = 0;
   absl::flat_hash_set<std::shared_ptr<const Shape>, ByShape, ByShape> shapes_;
   size_t collect_shapes_at_ = 0;

@@ -22,7 +22,7 @@ Census take_census(const Gang& gang) {
   // Yesterday's run under the same gang name has another controller, and is no part of today's.
   for (const Pod* pod : gang.members) {
     if (pod->phase != Pod::Phase::kSucceeded || pod->terminating ||
-        !live_controllers.contains(pod->controller.uid))
+        (gang.run.empty() && !live_controllers.contains(pod->controller.uid)))
       continue;
     ++census.succeeded;
     census.minimum = std::max(census.minimum, pod->min_members);

@@ -13,7 +13,8 @@ namespace muster {
 struct Gang {
   GangId id = 0;
   Name ns;
-  Name name;                  // Empty for a lone pod.
+  Name name;  // Empty for a lone pod.
+  Name run;
   std::vector<Pod*> members;  // In no order, and in any phase.
   // Since when some members have been bound, but too few; and whether that is longer than the grace period.
   std::optional<absl::Time> short_since;

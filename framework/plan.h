@@ -2,7 +2,9 @@
 // Plan points into no Cluster.
 #pragma once
 
+#include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -42,14 +44,23 @@ struct Preemption {
   std::vector<Eviction> evictions;
 };
 
+// What each queue has lately used beyond its quota: a mean in which older use fades.
+struct RecentUse {
+  absl::Time at;
+  std::map<Name, Amounts<double>> by_queue;
+
+  bool operator==(const RecentUse&) const = default;
+};
+
 struct Plan {
   std::vector<Start> starts;
   std::vector<Report> reports;
   std::vector<ClaimRelease> claim_releases;
   std::vector<Preemption> preemptions;
+  std::optional<RecentUse> recent_use;  // To keep for the next leader.
 
   bool empty() const {
-    return starts.empty() && reports.empty() && claim_releases.empty() && preemptions.empty();
+    return starts.empty() && reports.empty() && claim_releases.empty() && preemptions.empty() && !recent_use;
   }
 };
 

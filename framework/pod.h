@@ -19,6 +19,7 @@
 namespace muster {
 
 struct Gang;
+struct Membership;
 struct Node;
 struct Queue;
 
@@ -70,6 +71,21 @@ struct PodRevision {
   bool operator==(const PodRevision&) const = default;
 };
 
+struct RoleMinimum {
+  Name role;
+  int32_t members = 0;
+
+  bool operator==(const RoleMinimum&) const = default;
+};
+
+// Node label keys within one value of which a gang must stay, and had better. Either may be empty.
+struct Topology {
+  Name required;
+  Name preferred;
+
+  bool operator==(const Topology&) const = default;
+};
+
 struct PodInfo {
   enum class Phase { kLive, kSucceeded, kFailed };
 
@@ -92,14 +108,29 @@ struct PodInfo {
   bool preempts = true;  // False for `preemptionPolicy: Never`.
   int32_t priority = 0;
   absl::Time created;
+  absl::Time bound_at = absl::InfiniteFuture();  // If it is bound, and its status says when.
+  absl::Duration grace_period;
+  std::optional<absl::Duration> max_runtime;  // From its binding, without the grace period.
   Owner controller;
 
-  // What the pod says of its gang, queue and shard. Empty or 0 where it is silent.
+  // What is said of its gang, queue and shard. Empty or 0 where nothing is.
   Name gang_name;
+  // Tells apart the runs of a gang that an owner makes again under one name. Where it is set, every
+  // Succeeded member counts.
+  Name gang_run;
   int32_t min_members = 0;
+  Name role;
+  std::vector<RoleMinimum> role_minimums;  // Of its own role, or of all the gang's.
+  std::optional<int32_t> ordinal;          // Its rank among the members of its role.
+  Topology topology;
   Name queue_name;
+  bool queue_is_default = false;  // A dialect's default queue, which need not be declared.
   Name shard_name;
   bool preemptible = true;
+  // Set if other objects have a say in the fields above. The Cluster's Declarations then fill them in.
+  std::shared_ptr<const Membership> membership;
+  // Why its gang is not known yet, such as a PodGroup that has not been seen.
+  std::string undeclared;
 
   // Why muster cannot schedule this pod as written: a malformed key, or a rule that it cannot check.
   std::string invalid;

@@ -1,6 +1,8 @@
 // What the configuration tells the Cluster: whose pods it schedules, and its queues and shards.
 #pragma once
 
+#include <optional>
+#include <string>
 #include <vector>
 
 #include <absl/time/time.h>
@@ -12,11 +14,47 @@ namespace muster {
 
 inline const Name kDefaultShard{"default"};
 
+// A part of the cluster for which a queue can have terms of their own.
+struct Pool {
+  enum class Kind { kShard, kGpuModel };
+
+  Kind kind = Kind::kShard;
+  Name name;
+
+  bool operator==(const Pool&) const = default;
+};
+
+// The quota and limit hold beside the queue's totals. The weight and priority replace the queue's.
+struct PoolTerms {
+  Pool pool;
+  Resources quota;
+  Resources limit;
+  std::optional<double> weight;
+  std::optional<int32_t> priority;
+
+  bool operator==(const PoolTerms&) const = default;
+};
+
 struct QueueSpec {
   Name name;
   Resources quota;  // An amount of 0 is listed, and differs from a resource that is not named.
   Resources limit;
   double weight = 1;
+  Name parent;
+  int32_t priority = 0;
+  std::vector<PoolTerms> pools;
+
+  // These bind the queue's children too.
+  std::optional<std::vector<Name>> namespaces;
+  bool paused = false;
+  std::optional<absl::Duration> max_runtime_cap;
+  // A child that is silent on one of these takes its parent's.
+  std::optional<absl::Duration> min_runtime;
+  std::optional<absl::Duration> default_max_runtime;
+  Name user_label;  // Pods with different values of this label take turns.
+
+  bool reclaimable = true;  // False if what it borrows stays its own until the pods end.
+  std::string fault;        // What is wrong with the object that it was read from. Its new pods wait.
 
   bool operator==(const QueueSpec&) const = default;
 };
@@ -40,11 +78,22 @@ struct EvictionPolicy {
   bool operator==(const EvictionPolicy&) const = default;
 };
 
+struct SharingPolicy {
+  bool require_declared_queue = false;
+  Name gpu_model_label{"nvidia.com/gpu.product"};
+  std::optional<absl::Duration> usage_half_life;  // Without one, past use counts for nothing.
+  std::optional<absl::Duration> reserve_after;
+  int max_reservations = 4;  // How many gangs may hold room at once.
+
+  bool operator==(const SharingPolicy&) const = default;
+};
+
 struct Policy {
   std::vector<Name> scheduler_names;
   std::vector<QueueSpec> queues;
   std::vector<ShardSpec> shards;
   EvictionPolicy eviction;
+  SharingPolicy sharing;
 
   bool operator==(const Policy&) const = default;
 };

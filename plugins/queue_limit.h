@@ -18,7 +18,7 @@ struct QueueLimit final : Admit {
     if (cluster.reads_namespaces() && !cluster.has_namespace(first.ref.ns)) {
       return wait("namespace \"", first.ref.ns, "\", which may name a queue, has not been seen yet.");
     }
-    if (!queue.declared && !cluster.named_queue(first).empty()) {
+    if (!queue.declared && !cluster.named_queue(first).empty() && !first.queue_is_default) {
       return wait("queue \"", queue.name, "\" is not declared.");
     }
     const bool pinned = !std::ranges::all_of(pods, &Pod::preemptible);

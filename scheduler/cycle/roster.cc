@@ -79,6 +79,8 @@ Roster call_roll(const Workbench& bench, const Gang& gang, QueueRules queue_rule
       continue;
     } else if (!pod->invalid.empty()) {
       wait = invalid(pod->invalid);
+    } else if (!pod->undeclared.empty()) {
+      wait = Wait{Wait::Reason::kWaitingForMembers, pod->undeclared};
     } else {
       wait = admit(bench, {&pod, 1}, roster.read);
       const bool by_queue = wait && wait->reason == Wait::Reason::kWaitingForQueue && pod->queue->declared;

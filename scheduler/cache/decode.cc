@@ -27,6 +27,16 @@ std::optional<Wait> condition_of(const wire::PodStatus& status) {
   return std::nullopt;
 }
 
+absl::Time binding_time(const wire::Pod& pod) {
+  if (pod.spec.node_name.empty()) return absl::InfiniteFuture();
+  for (const wire::PodCondition& condition : pod.status.conditions) {
+    if (condition.type == "PodScheduled" && condition.status == "True" && condition.last_transition_time) {
+      return *condition.last_transition_time;
+    }
+  }
+  return pod.status.start_time.value_or(pod.metadata.creation_timestamp);
+}
+
 Owner controller_of(const kube::ObjectMeta& metadata) {
   const auto owner = std::ranges::find_if(metadata.owner_references, &kube::OwnerReference::controller);
   if (owner == metadata.owner_references.end()) return {};
@@ -96,8 +106,10 @@ PodInfo decode_pod(const wire::Pod& pod) {
       .preempts = pod.spec.preemption_policy != "Never",
       .priority = pod.spec.priority,
       .created = metadata.creation_timestamp,
+      .bound_at = binding_time(pod),
+      .grace_period = absl::Seconds(std::max<int64_t>(pod.spec.termination_grace_period_seconds, 0)),
       .controller = controller_of(metadata)};
-  info.invalid = cache::read_keys(metadata, info);
+  cache::read_keys(pod, info);
   if (info.invalid.empty()) info.invalid = std::move(requests.invalid);
   if (info.invalid.empty()) info.invalid = cache::unchecked_rule(pod, info.shape->requests);
   return info;

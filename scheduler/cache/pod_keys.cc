@@ -10,6 +10,7 @@
 #include <absl/strings/str_cat.h>
 
 #include "config/messages.h"
+#include "scheduler/cache/keys.h"
 
 namespace muster::cache {
 namespace {
@@ -18,8 +19,6 @@ constexpr std::string_view kPrefix = "muster.scheduler/";
 constexpr std::string_view kLabel = "label";
 constexpr std::string_view kAnnotation = "annotation";
 
-constexpr std::string_view kUseOneMinimum =
-    "remove it, and give the whole gang's minimum in muster.scheduler/min-members";
 constexpr std::string_view kUseWholeGpus = "remove it, and request whole GPUs";
 
 struct Key {
@@ -34,17 +33,19 @@ constexpr auto kKeys = std::to_array<Key>({
     {"queue", kLabel},
     {"shard", kLabel},
     {"preemptible", kLabel},
-    {"role", kLabel, kUseOneMinimum},
-    {"role-min-members", kAnnotation, kUseOneMinimum},
-    {"require-topology", kAnnotation, "remove it, and choose one domain with a node selector"},
+    {"role", kLabel},
+    {"role-min-members", kAnnotation},
+    {"require-topology", kAnnotation},
     {"gpu-fraction", kAnnotation, kUseWholeGpus},
     {"gpu-memory", kAnnotation, kUseWholeGpus},
-    // No placement can violate these.
     {"prefer-topology", kAnnotation},
     {"max-runtime", kAnnotation},
     {"gpu-devices", kAnnotation},
 });
 
+constexpr std::array kOrdinalLabels = {"training.kubeflow.org/replica-index",
+                                       "leaderworkerset.sigs.k8s.io/worker-index",
+                                       "apps.kubernetes.io/pod-index"};
 constexpr std::array kSharingAnnotations = {"gpu-fraction", "gpu-memory", "gpu-fraction-num-devices"};
 constexpr std::array kSharingResources = {"gpu.intel.com/millicores", "gpu.intel.com/memory.max",
                                           "gpu.intel.com/tiles"};
@@ -54,10 +55,6 @@ constexpr std::array kForeignGangLabels = {"scheduling.x-k8s.io/pod-group",
 constexpr std::array kForeignGangAnnotations = {"scheduling.k8s.io/group-name",
                                                 "scheduling.volcano.sh/group-name", "pod-group-name",
                                                 "gang.scheduling.koordinator.sh/name"};
-
-std::string unsupported(std::string_view what, std::string_view instead) {
-  return absl::StrCat(what, " is not supported by this version of muster: ", instead);
-}
 
 std::string nearest_key(std::string_view name) {
   std::array<std::string_view, kKeys.size()> names;
@@ -83,44 +80,62 @@ std::string check_names(const kube::StringMap& entries, std::string_view place) 
   return {};
 }
 
-const std::string* find(const kube::StringMap& entries, std::string_view key) {
-  const auto found = entries.find(std::string(key));
-  return found == entries.end() ? nullptr : &found->second;
+void read_gang(const Keys& keys, PodInfo& info) {
+  const KeyValue gang = keys.label(kGangLabel.text());
+  info.gang_name = gang.name();
+  if (gang && info.gang_name.empty()) {
+    keys.fail(absl::StrCat(gang.where(), " is empty: name the gang, or remove it"));
+  }
+  const KeyValue minimum = keys.annotation(kMinMembersAnnotation);
+  if (minimum.is("all")) {
+    keys.fail(unsupported(absl::StrCat(minimum.where(), ": all"), "give the number of members"));
+  }
+  info.min_members = minimum.count(1).value_or(0);
+  if (info.min_members > 1 && info.gang_name.empty()) {
+    minimum.refuse(absl::StrCat("the pod is in no gang, so give every member the label ", kGangLabel));
+  }
 }
 
-std::string read_gang(const kube::ObjectMeta& metadata, PodInfo& info) {
-  if (const std::string* gang = find(metadata.labels, kGangLabel.text())) {
-    if (gang->empty()) return absl::StrCat("label ", kGangLabel, " is empty: name the gang, or remove it");
-    info.gang_name = Name(*gang);
+void read_role(const Keys& keys, PodInfo& info) {
+  info.role = keys.label("muster.scheduler/role").name();
+  const KeyValue minimum = keys.annotation("muster.scheduler/role-min-members");
+  const std::optional<int32_t> members = minimum.count(0);
+  if (!members) return;
+  if (info.role.empty()) {
+    minimum.refuse("the pod has no role, so give it the label muster.scheduler/role");
+  } else if (info.gang_name.empty()) {
+    minimum.refuse(absl::StrCat("the pod is in no gang, so give every member the label ", kGangLabel));
+  } else {
+    info.role_minimums = {{info.role, *members}};
   }
-  const std::string* text = find(metadata.annotations, kMinMembersAnnotation);
-  if (text == nullptr) return {};
-  if (absl::EqualsIgnoreCase(absl::StripAsciiWhitespace(*text), "all")) {
-    return unsupported(absl::StrCat("annotation ", kMinMembersAnnotation, ": all"),
-                       "give the number of members");
-  }
-  int32_t minimum = 0;
-  if (!absl::SimpleAtoi(*text, &minimum) || minimum < 1) {
-    return absl::StrCat("annotation ", kMinMembersAnnotation, " is ", in_quotes(*text),
-                        ": write a whole number from 1 to 2147483647");
-  }
-  if (minimum > 1 && info.gang_name.empty()) {
-    return absl::StrCat("annotation ", kMinMembersAnnotation, " is ", minimum,
-                        ", but the pod is in no gang: give every member the label ", kGangLabel);
-  }
-  info.min_members = minimum;
-  return {};
 }
 
-std::string read_preemptible(const kube::ObjectMeta& metadata, PodInfo& info) {
-  constexpr std::string_view kKey = "muster.scheduler/preemptible";
-  const std::string* text = find(metadata.labels, kKey);
-  if (text == nullptr || absl::EqualsIgnoreCase(*text, "true")) return {};
-  if (!absl::EqualsIgnoreCase(*text, "false")) {
-    return absl::StrCat("label ", kKey, " is ", in_quotes(*text), R"(: write "true" or "false")");
+std::optional<absl::Duration> max_runtime_of(const wire::PodSpec& spec, const Keys& keys) {
+  std::optional<absl::Duration> shortest = keys.annotation("muster.scheduler/max-runtime").duration();
+  const std::optional<int64_t> kueues = keys.label("kueue.x-k8s.io/max-exec-time-seconds").count(1);
+  for (const std::optional<int64_t>& seconds : {spec.active_deadline_seconds, kueues}) {
+    if (seconds) shortest = std::min(absl::Seconds(*seconds), shortest.value_or(absl::InfiniteDuration()));
   }
-  info.preemptible = false;
-  return {};
+  return shortest;
+}
+
+// Only the order of ordinals matters, so a JobSet's leave room for the largest indexed Job.
+std::optional<int32_t> ordinal_of(const Keys& keys, std::string_view pod_name) {
+  constexpr int64_t kMostIndexes = 100'000;
+  const auto number = [](std::string_view text) {
+    int32_t value = 0;
+    return absl::SimpleAtoi(text, &value) && value >= 0 ? std::optional(value) : std::nullopt;
+  };
+  const std::optional<int32_t> index = number(keys.either("batch.kubernetes.io/job-completion-index").text());
+  if (const auto job = number(keys.label("jobset.sigs.k8s.io/job-index").text())) {
+    return static_cast<int32_t>(std::min<int64_t>(*job * kMostIndexes + index.value_or(0), INT32_MAX));
+  }
+  if (index) return index;
+  for (const char* key : kOrdinalLabels) {
+    if (const auto value = number(keys.label(key).text())) return value;
+  }
+  const size_t dash = pod_name.rfind('-');
+  return dash == std::string_view::npos ? std::nullopt : number(pod_name.substr(dash + 1));
 }
 
 // Where the pod joins a gang in another scheduler's words, or nothing.
@@ -138,16 +153,20 @@ std::string foreign_gang(const wire::Pod& pod) {
 
 }  // namespace
 
-std::string read_keys(const kube::ObjectMeta& metadata, PodInfo& info) {
-  if (const std::string* queue = find(metadata.labels, kQueueLabel.text())) info.queue_name = Name(*queue);
-  if (const std::string* shard = find(metadata.labels, kShardLabel.text())) info.shard_name = Name(*shard);
+void read_keys(const wire::Pod& pod, PodInfo& info) {
+  const Keys keys(pod.metadata, info.invalid);
   // Names come first, because a misspelt key is often why another seems to be missing.
-  for (const std::string& problem :
-       {check_names(metadata.labels, kLabel), check_names(metadata.annotations, kAnnotation),
-        read_gang(metadata, info), read_preemptible(metadata, info)}) {
-    if (!problem.empty()) return problem;
-  }
-  return {};
+  keys.fail(check_names(pod.metadata.labels, kLabel));
+  keys.fail(check_names(pod.metadata.annotations, kAnnotation));
+  read_gang(keys, info);
+  read_role(keys, info);
+  info.topology = {.required = keys.annotation("muster.scheduler/require-topology").label_key(),
+                   .preferred = keys.annotation("muster.scheduler/prefer-topology").label_key()};
+  info.queue_name = keys.label(kQueueLabel.text()).name();
+  info.shard_name = keys.label(kShardLabel.text()).name();
+  info.preemptible = keys.label("muster.scheduler/preemptible").flag().value_or(true);
+  info.max_runtime = max_runtime_of(pod.spec, keys);
+  if (!info.gang_name.empty()) info.ordinal = ordinal_of(keys, pod.metadata.name);
 }
 
 std::string unchecked_rule(const wire::Pod& pod, const Resources& requests) {
@@ -162,7 +181,7 @@ std::string unchecked_rule(const wire::Pod& pod, const Resources& requests) {
     }
   }
   if (const std::string where = foreign_gang(pod);
-      !where.empty() && find(pod.metadata.labels, kGangLabel.text()) == nullptr) {
+      !where.empty() && !pod.metadata.labels.contains(kGangLabel.str())) {
     return unsupported(
         absl::StrCat("a gang named by ", where),
         absl::StrCat("add the label ", kGangLabel, " and the annotation ", kMinMembersAnnotation));

@@ -8,9 +8,9 @@
 
 namespace muster::cache {
 
-// Fills in the pod's gang, minimum, queue, shard and whether it is preemptible, as far as they are
-// well formed. Returns what is wrong with the keys, or nothing.
-std::string read_keys(const kube::ObjectMeta& metadata, PodInfo& info);
+// Fills in what the pod says of its gang, role, topology, queue, shard, run time and protection, as far
+// as that is well formed. What is wrong goes in `info.invalid`.
+void read_keys(const wire::Pod& pod, PodInfo& info);
 
 // A rule of Kubernetes or of another scheduler that the pod needs and muster would ignore, or nothing.
 std::string unchecked_rule(const wire::Pod& pod, const Resources& requests);

@@ -78,6 +78,8 @@ struct PodSpec {
   ResourceList overhead;
   int32_t priority = 0;
   std::string preemption_policy;
+  int64_t termination_grace_period_seconds = 30;
+  std::optional<int64_t> active_deadline_seconds;
   kube::StringMap node_selector;
   Affinity affinity;
   std::vector<Toleration> tolerations;
@@ -99,6 +101,8 @@ struct PodSpec {
     f("overhead", 32, overhead);
     f("priority", 25, priority);
     f("preemptionPolicy", 31, preemption_policy);
+    f("terminationGracePeriodSeconds", 4, termination_grace_period_seconds);
+    f("activeDeadlineSeconds", 5, active_deadline_seconds);
     f("nodeSelector", 7, node_selector);
     f("affinity", 18, affinity);
     f("tolerations", 22, tolerations);
@@ -117,12 +121,14 @@ struct PodCondition {
   std::string status;
   std::string reason;
   std::string message;
+  std::optional<absl::Time> last_transition_time;
 
   void fields(auto& f) {
     f("type", 1, type);
     f("status", 2, status);
     f("reason", 5, reason);
     f("message", 6, message);
+    f("lastTransitionTime", 4, last_transition_time);
   }
 };
 
@@ -145,6 +151,7 @@ struct PodStatus {
   std::vector<ContainerStatus> container_statuses;
   std::vector<ContainerStatus> init_container_statuses;
   std::vector<PodResourceClaimStatus> resource_claim_statuses;
+  std::optional<absl::Time> start_time;
 
   void fields(auto& f) {
     f("phase", 1, phase);
@@ -153,6 +160,7 @@ struct PodStatus {
     f("containerStatuses", 8, container_statuses);
     f("initContainerStatuses", 10, init_container_statuses);
     f("resourceClaimStatuses", 15, resource_claim_statuses);
+    f("startTime", 7, start_time);
   }
 };
 

@@ -260,6 +260,73 @@ TEST_CASE("muster's keys") {
   CHECK(keyed(R"("muster.scheduler/preemptible":"true")", "").preemptible);
 }
 
+TEST_CASE("roles and topology") {
+  const PodInfo info = keyed(R"("muster.scheduler/gang":"g","muster.scheduler/role":"worker")",
+                             R"("muster.scheduler/role-min-members":"0",
+                                "muster.scheduler/require-topology":"example.com/block\n",
+                                "muster.scheduler/prefer-topology":"rack")");
+  CHECK(info.invalid.empty());
+  CHECK(info.role_minimums == std::vector<RoleMinimum>{{Name("worker"), 0}});
+  CHECK(info.topology == Topology{Name("example.com/block"), Name("rack")});
+}
+
+TEST_CASE("the run time is the shortest that the pod declares") {
+  const char* const kueues = R"("kueue.x-k8s.io/max-exec-time-seconds":"600")";
+  const struct {
+    const char* labels;
+    const char* annotations;
+    const char* spec;
+    std::optional<absl::Duration> runtime;
+  } rows[] = {
+      {"", "", "", std::nullopt},
+      {"", R"("muster.scheduler/max-runtime":"1h30m")", "", absl::Minutes(90)},
+      {"", R"("muster.scheduler/max-runtime":"2d")", "", absl::Hours(48)},
+      {"", R"("muster.scheduler/max-runtime":" 1.5d1h ")", "", absl::Hours(37)},
+      {"", R"("muster.scheduler/max-runtime":"1h")", R"("activeDeadlineSeconds":60)", absl::Minutes(1)},
+      {kueues, "", R"("activeDeadlineSeconds":6000)", absl::Minutes(10)},
+      {kueues, R"("muster.scheduler/max-runtime":"5m")", "", absl::Minutes(5)},
+  };
+  for (const auto& row : rows) {
+    INFO(row.labels << row.annotations << row.spec);
+    CHECK(keyed(row.labels, row.annotations, row.spec).max_runtime == row.runtime);
+  }
+  CHECK(pod("").grace_period == absl::Seconds(30));
+  CHECK(pod(R"("terminationGracePeriodSeconds":0)").grace_period == absl::ZeroDuration());
+}
+
+TEST_CASE("when a pod was bound") {
+  const char* const created = R"("creationTimestamp":"1970-01-01T00:00:01Z")";
+  const std::string started = R"("startTime":"1970-01-01T00:00:03Z")";
+  const std::string scheduled = started + R"(,"conditions":[
+      {"type":"PodScheduled","status":"True","lastTransitionTime":"1970-01-01T00:00:02Z"}])";
+  CHECK(pod("", scheduled, created).bound_at == absl::InfiniteFuture());
+  CHECK(pod(R"("nodeName":"n")", "", created).bound_at == absl::FromUnixSeconds(1));
+  CHECK(pod(R"("nodeName":"n")", scheduled, created).bound_at == absl::FromUnixSeconds(2));
+  CHECK(pod(R"("nodeName":"n")", started, created).bound_at == absl::FromUnixSeconds(3));
+}
+
+TEST_CASE("a member's ordinal") {
+  const struct {
+    const char* name;
+    const char* labels;
+    std::optional<int32_t> ordinal;
+  } rows[] = {
+      {"train-12", "", 12},
+      {"train-x7", "", std::nullopt},
+      {"train-12", R"(,"batch.kubernetes.io/job-completion-index":"3")", 3},
+      {"train", R"(,"training.kubeflow.org/replica-index":"4")", 4},
+      {"train", R"(,"apps.kubernetes.io/pod-index":"5","leaderworkerset.sigs.k8s.io/worker-index":"0")", 0},
+      {"train", R"(,"jobset.sigs.k8s.io/job-index":"2","batch.kubernetes.io/job-completion-index":"1")",
+       200'001},
+  };
+  for (const auto& row : rows) {
+    INFO(row.name << row.labels);
+    CHECK(pod("", "", absl::StrCat(R"("name":")", row.name, R"(","labels":{)", kInGang, row.labels, "}"))
+              .ordinal == row.ordinal);
+  }
+  CHECK_FALSE(pod("", "", R"("name":"web-1")").ordinal);
+}
+
 TEST_CASE("a pod that muster cannot schedule as written says what to change, and still counts") {
   const struct {
     const char* labels;
@@ -281,9 +348,18 @@ TEST_CASE("a pod that muster cannot schedule as written says what to change, and
       {kInGang, R"("Muster.Scheduler/min-members":"2")", "", "Muster.Scheduler/min-members"},
       {"", R"("muster.scheduler/gang":"g","muster.scheduler/min-members":"2")", "", "to metadata.labels"},
       {R"("muster.scheduler/min-members":"2")", "", "", "to metadata.annotations"},
-      {R"("muster.scheduler/role":"worker")", "", "", "muster.scheduler/role is not"},
-      {"", R"("muster.scheduler/role-min-members":"1")", "", "role-min-members is not"},
-      {"", R"("muster.scheduler/require-topology":"rack")", "", "require-topology is not"},
+      {R"("muster.scheduler/role":"worker")", "", "", nullptr},
+      {kInGang, R"("muster.scheduler/role-min-members":"1")", "", "the label muster.scheduler/role"},
+      {kInGang, R"("muster.scheduler/role-min-members":"-1")", "", "whole number from 0"},
+      {R"("muster.scheduler/role":"a")", R"("muster.scheduler/role-min-members":"2")", "", "in no gang"},
+      {"", R"("muster.scheduler/require-topology":"rack=1")", "", "key of one node label"},
+      {"", R"("muster.scheduler/require-topology":"")", "", "key of one node label"},
+      {"", R"("muster.scheduler/prefer-topology":"a/b/c")", "", "key of one node label"},
+      {"", R"("muster.scheduler/max-runtime":"60")", "", "such as 90s"},
+      {"", R"("muster.scheduler/max-runtime":"0s")", "", "above zero"},
+      {"", R"("muster.scheduler/max-runtime":"inf")", "", "such as 90s"},
+      {"", R"("muster.scheduler/max-runtime":"1d-1h")", "", "such as 90s"},
+      {"", R"("muster.scheduler/max-runtime":"1h2d")", "", "such as 90s"},
       {"", R"("muster.scheduler/gpu-fraction":"0.5")", "", "gpu-fraction is not"},
       {"", R"("muster.scheduler/gpu-memory":"8Gi")", "", "gpu-memory is not"},
       {"", R"("gpu-fraction":"0.5")", "", "annotation gpu-fraction is not"},

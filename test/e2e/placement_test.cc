@@ -173,11 +173,10 @@ TEST_CASE_METHOD(Scenario, "gated pods and other schedulers' pods are left alone
 }
 
 TEST_CASE_METHOD(Scenario, "a pod that needs a rule that muster lacks waits, and names the rule") {
-  api.create(node({.name = "box", .gpus = 2, .labels = {{"rack", "1"}}}));
-  api.create_all(
-      gang(2, {.name = "racked", .gpus = 1, .annotations = {{"muster.scheduler/require-topology", "rack"}}}));
+  api.create(node({.name = "box", .gpus = 2}));
+  api.create_all(gang(2, {.name = "split", .annotations = {{"gpu-fraction-num-devices", "2"}}}));
   start();
-  expect({{.pods = "racked", .waiting = 2, .reason = "InvalidRequest", .says = {"require-topology"}}});
+  expect({{.pods = "split", .waiting = 2, .reason = "InvalidRequest", .says = {"fraction-num-devices"}}});
 }
 
 TEST_CASE_METHOD(Scenario, "GPUs are packed, until the config says to spread") {

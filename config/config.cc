@@ -11,6 +11,7 @@
 #include "config/kube_scheduler.h"
 #include "config/kubernetes_fields.h"
 #include "config/messages.h"
+#include "config/queues.h"
 
 namespace muster {
 namespace {
@@ -77,16 +78,6 @@ std::optional<EvictionPolicy::Scope> read_eviction_scope(const Field& field) {
   return scope == "own" ? kOwn : scope == "all" ? kAll : kNone;
 }
 
-QueueSpec read_queue(const Field& name, const Field& spec) {
-  spec.allow_only({"quota", "limit", "weight"}, /*unsupported=*/{"parent", "priority", "namespaces"});
-  QueueSpec queue{.name = read_label_safe_name(name),
-                  .quota = read_resources(spec["quota"]),
-                  .limit = read_resources(spec["limit"])};
-  queue.weight = spec["weight"].number().value_or(queue.weight);
-  if (queue.weight < 0) spec["weight"].fail_expecting("0 or more");
-  return queue;
-}
-
 ShardConfig read_shard(const Field& name, const Field& spec, std::span<const PluginTraits> plugins) {
   spec.allow_only({"nodeSelector", "plugins"});
   const Field selector = spec["nodeSelector"];
@@ -121,7 +112,10 @@ class ConfigReader {
       config_.plugins = chosen->plugins;
       config_.evict = chosen->evict;
       config_.gang_grace_period = chosen->gang_grace_period;
+      config_.sharing = chosen->sharing;
     }
+    check_queues(queues_, config_.shards);
+    for (QueueDocument& document : queues_) config_.queues.push_back(std::move(document.queue));
     return std::move(config_);
   }
 
@@ -131,6 +125,7 @@ class ConfigReader {
     PluginSettingsByName plugins;
     std::optional<EvictionPolicy::Scope> evict;
     std::optional<absl::Duration> gang_grace_period;
+    SharingPolicy sharing;
   };
 
   void read_list(const Field& list) {
@@ -158,15 +153,17 @@ class ConfigReader {
       }
     }
     if (kind == "Queue") {
-      config_.queues.push_back(read_queue(name, spec));
+      queues_.push_back(read_queue(name, spec));
     } else if (kind == "SchedulingShard") {
       config_.shards.push_back(read_shard(name, spec, context_.plugins));
     } else {
-      spec.allow_only({"plugins", "evict", "gangGracePeriod"}, /*unsupported=*/{"reserveAfter"});
+      spec.allow_only({"plugins", "evict", "gangGracePeriod", "reserveAfter", "maxReservations",
+                       "requireDeclaredQueue", "gpuModelLabel", "usageHalfLife"});
       schedulers_.push_back({.name = name,
                              .plugins = read_plugins(spec["plugins"], context_.plugins, Scope::kScheduler),
                              .evict = read_eviction_scope(spec["evict"]),
-                             .gang_grace_period = spec["gangGracePeriod"].duration()});
+                             .gang_grace_period = spec["gangGracePeriod"].duration(),
+                             .sharing = read_sharing(spec)});
     }
   }
 
@@ -197,6 +194,7 @@ class ConfigReader {
   const ConfigContext& context_;
   Config config_;
   int kube_scheduler_line_ = 0;
+  std::vector<QueueDocument> queues_;
   std::vector<SchedulerDocument> schedulers_;
   std::map<std::pair<std::string_view, std::string_view>, int> name_lines_;  // By kind and name.
 };
@@ -213,7 +211,8 @@ bool reads_workloads(const Config& config) {
 }
 
 Policy policy_of(const Config& config, std::vector<Name> scheduler_names) {
-  Policy policy{.scheduler_names = std::move(scheduler_names), .queues = config.queues};
+  Policy policy{
+      .scheduler_names = std::move(scheduler_names), .queues = config.queues, .sharing = config.sharing};
   for (const ShardConfig& shard : config.shards) policy.shards.push_back(shard.spec);
   EvictionPolicy& eviction = policy.eviction;
   if (!config.profiles.empty()) {

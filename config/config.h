@@ -57,7 +57,7 @@ struct Config {
   // Empty without a KubeSchedulerConfiguration. With one, these are the scheduler names to serve.
   std::vector<ProfileConfig> profiles;
   ProcessConfig process;
-  std::vector<std::string> notices;  // A line to log for each setting that has no effect.
+  std::vector<std::string> notices;  // A line to log for each setting that has no effect, or is unwise.
 
   bool operator==(const Config&) const = default;
 };

@@ -5,8 +5,9 @@ spec:
   plugins:
     GpuPacking:
       weight: 10
+  reserveAfter: 15m
 ---
-# Goes first while it uses 16 GPUs or fewer, never holds more than 32, and has a double share between.
+# Is guaranteed 16 GPUs, never holds more than 32, and has a double share between.
 apiVersion: muster.scheduler/v1
 kind: Queue
 metadata:
@@ -17,6 +18,25 @@ spec:
   limit:
     nvidia.com/gpu: 32
   weight: 2
+  minRuntime: 10m
+  maxRuntimeLimit: 7d
+---
+# A team within research. Its users take turns, and it holds at most 8 of the H100s.
+apiVersion: muster.scheduler/v1
+kind: Queue
+metadata:
+  name: vision
+spec:
+  parent: research
+  namespaces: [vision, vision-dev]
+  userLabel: example.com/user
+  defaultMaxRuntime: 1d
+  quota:
+    nvidia.com/gpu: 8
+  gpuModels:
+    NVIDIA-H100-80GB-HBM3:
+      limit:
+        nvidia.com/gpu: 8
 ---
 apiVersion: muster.scheduler/v1
 kind: Queue
@@ -27,6 +47,9 @@ spec:
     nvidia.com/gpu: 8
     cpu: 96
     memory: 768Gi
+  shards:
+    serving:
+      priority: 10
 ---
 # Serving nodes spread their pods, so that losing one node costs few replicas.
 apiVersion: muster.scheduler/v1

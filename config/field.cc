@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/match.h>
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
 
@@ -12,6 +13,27 @@
 namespace muster {
 
 using Type = YamlNode::Type;
+
+namespace {
+
+// Go's form, which may follow a number of days.
+std::optional<absl::Duration> duration_with_days(std::string_view text) {
+  absl::Duration days_as_hours;
+  absl::Duration rest;
+  if (const size_t unit = text.find('d'); unit != std::string_view::npos) {
+    if (text.find_first_not_of("0123456789.") != unit || text.find_first_of("+-") != std::string_view::npos ||
+        !absl::ParseDuration(absl::StrCat(text.substr(0, unit), "h"), &days_as_hours)) {
+      return std::nullopt;
+    }
+    text = unit + 1 == text.size() ? "0" : text.substr(unit + 1);
+  }
+  if (!absl::ParseDuration(text, &rest)) return std::nullopt;
+  const absl::Duration total = days_as_hours * 24 + rest;
+  if (total < absl::ZeroDuration() || total == absl::InfiniteDuration()) return std::nullopt;
+  return total;
+}
+
+}  // namespace
 
 YamlFile::YamlFile(std::string_view text, std::string_view name) : name_(name) {
   absl::StatusOr<std::vector<YamlEntry>> documents = parse_yaml(text, name);
@@ -50,12 +72,9 @@ std::vector<Field> Field::items() const {
   return fields;
 }
 
-void Field::allow_only(std::initializer_list<std::string_view> keys,
-                       std::initializer_list<std::string_view> unsupported) const {
+void Field::allow_only(std::initializer_list<std::string_view> keys) const {
   for (const Field& entry : entries()) {
-    if (std::ranges::contains(unsupported, entry.key())) {
-      if (entry.is_set()) return entry.fail("this version of muster does not support this field");
-    } else if (!std::ranges::contains(keys, entry.key())) {
+    if (!std::ranges::contains(keys, entry.key())) {
       return entry.fail(absl::StrCat("unknown field; ", suggestion(entry.key(), keys)));
     }
   }
@@ -89,15 +108,12 @@ std::optional<int> Field::integer(int min, int max) const {
 }
 
 std::optional<absl::Duration> Field::duration() const {
-  constexpr std::string_view kExpected = "a duration such as 15s or 1h30m";
-  if (!holds(Type::kScalar, kExpected)) return std::nullopt;
-  absl::Duration value;
-  if (absl::ParseDuration(node_->text, &value) && value >= absl::ZeroDuration() &&
-      value != absl::InfiniteDuration()) {
-    return value;
-  }
-  fail_expecting(kExpected);
-  return std::nullopt;
+  return read_duration("a duration such as 15s, 1h30m or 7d");
+}
+
+std::optional<absl::Duration> Field::duration_or_never() const {
+  if (is_set() && absl::EqualsIgnoreCase(node_->text, "never")) return std::nullopt;
+  return read_duration("a duration such as 15s, 1h30m or 7d, or never");
 }
 
 std::optional<std::string_view> Field::one_of(std::string_view noun,
@@ -139,6 +155,13 @@ bool Field::holds(Type type, std::string_view expected) const {
 
 Field Field::child(const YamlEntry& entry) const {
   return {file_, entry.node.get(), entry.key, path_to(path_, entry.key), entry.line};
+}
+
+std::optional<absl::Duration> Field::read_duration(std::string_view expected) const {
+  if (!holds(Type::kScalar, expected)) return std::nullopt;
+  const std::optional<absl::Duration> value = duration_with_days(node_->text);
+  if (!value) fail_expecting(expected);
+  return value;
 }
 
 std::optional<double> Field::read_number(std::string_view expected) const {

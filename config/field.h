@@ -58,16 +58,16 @@ class Field {
   std::vector<Field> items() const;
   // The same place with nothing in it, from which a reader gives its defaults.
   Field absent() const { return {file_, nullptr, key_, path_, line_}; }
-  // Refuses any other key. `unsupported` are valid fields that this version cannot honour.
-  void allow_only(std::initializer_list<std::string_view> keys,
-                  std::initializer_list<std::string_view> unsupported = {}) const;
+  // Refuses any other key.
+  void allow_only(std::initializer_list<std::string_view> keys) const;
 
   // Scalars, quoted or not. Null if the field is not set, or is wrong.
   std::optional<std::string_view> text() const;
   std::optional<bool> boolean() const;
   std::optional<double> number() const;  // Finite.
   std::optional<int> integer(int min, int max) const;
-  std::optional<absl::Duration> duration() const;  // Finite, and 0 or more.
+  std::optional<absl::Duration> duration() const;           // Finite, and 0 or more. A day is 24 hours.
+  std::optional<absl::Duration> duration_or_never() const;  // Null for `never` too.
   // `noun` says in an error what the names are, such as `strategy`.
   std::optional<std::string_view> one_of(std::string_view noun,
                                          std::span<const std::string_view> names) const;
@@ -89,6 +89,7 @@ class Field {
   // Whether the field is set to a `type`. Fails if it is set to another.
   bool holds(YamlNode::Type type, std::string_view expected) const;
   Field child(const YamlEntry& entry) const;
+  std::optional<absl::Duration> read_duration(std::string_view expected) const;
   std::optional<double> read_number(std::string_view expected) const;
 
   YamlFile* file_;

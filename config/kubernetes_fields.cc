@@ -170,6 +170,22 @@ Name read_scheduler_name(const Field& field) {
   return Name(text);
 }
 
+Name read_namespace_name(const Field& field) {
+  const std::string_view text = field.required().text().value_or("");
+  if (!is_word(text) || !is_domain(text) || text.contains('.')) {
+    field.fail(absl::StrCat(in_quotes(text), " is not a valid namespace: use at most 63 lower-case letters, ",
+                            "digits or '-', starting and ending with a letter or digit"));
+  }
+  return Name(text);
+}
+
+Name key_as_label_value(const Field& entry) {
+  if (!is_word(entry.key())) {
+    entry.fail(absl::StrCat(in_quotes(entry.key()), " is not a valid label value: use ", kWordRule));
+  }
+  return Name(entry.key());
+}
+
 Name read_qualified_name(const Field& field, std::string_view noun) {
   return qualified_name(field, noun, field.required().text().value_or(""));
 }

@@ -18,6 +18,12 @@ Name read_label_safe_name(const Field& field);
 // A name that pods can give as their `schedulerName`. Required.
 Name read_scheduler_name(const Field& field);
 
+// Required.
+Name read_namespace_name(const Field& field);
+
+// The key of a map's entry, which stands for a label's value that is not empty.
+Name key_as_label_value(const Field& entry);
+
 // A label's key or a resource's name, as `noun` says. Required.
 Name read_qualified_name(const Field& field, std::string_view noun);
 

@@ -180,11 +180,7 @@ TEST_CASE("plugin settings are checked against the plugin") {
 }
 
 TEST_CASE("what this version cannot honour is refused") {
-  for (const std::string& text : {queue("parent: p"), queue("priority: 0"), queue("namespaces: []"),
-                                  scheduler("reserveAfter: 5m"), scheduler(plugins("GpuSharing: "))}) {
-    INFO(text);
-    CHECK(error_in(text).contains("this version of muster does not support"));
-  }
+  CHECK(error_in(scheduler(plugins("GpuSharing: "))).contains("this version of muster does not support"));
 }
 
 TEST_CASE("one SchedulerConfig applies") {

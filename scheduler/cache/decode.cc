@@ -109,9 +109,7 @@ PodInfo decode_pod(const wire::Pod& pod) {
       .bound_at = binding_time(pod),
       .grace_period = absl::Seconds(std::max<int64_t>(pod.spec.termination_grace_period_seconds, 0)),
       .controller = controller_of(metadata)};
-  cache::read_keys(pod, info);
-  if (info.invalid.empty()) info.invalid = std::move(requests.invalid);
-  if (info.invalid.empty()) info.invalid = cache::unchecked_rule(pod, info.shape->requests);
+  cache::read_keys(pod, std::move(requests.invalid), info);
   return info;
 }
 

@@ -3,14 +3,20 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "framework/change.h"
 #include "scheduler/cache/kinds.h"
 #include "scheduler/kube/clock.h"
+#include "scheduler/kube/discovery.h"
 #include "scheduler/kube/transport.h"
 
 namespace muster {
+
+// Every kind that Informers watch, with or without those of follow_workloads(). A path can come twice,
+// with listeners that read different parts of its objects.
+cache::Kinds watched_kinds(bool with_workloads);
 
 // Lives on the clock's thread. A new one lists afresh. Neither callback may destroy it.
 class Informers {
@@ -30,6 +36,7 @@ class Informers {
   struct Kind;
 
   void add(kube::Collection collection, const cache::MakeListener& make_listener);
+  void discovered(const std::string& path, bool served);
   void answered(Kind& kind);
   void finish_sync();
 
@@ -39,6 +46,7 @@ class Informers {
   std::function<void()> on_synced_;
   std::vector<std::unique_ptr<Kind>> kinds_;
   size_t standing_kinds_ = 0;  // Those of workloads come after this many.
+  std::optional<kube::Discovery> discovery_;
   kube::Handle patience_;
   bool synced_ = false;
 };

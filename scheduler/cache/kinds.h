@@ -17,6 +17,7 @@ namespace muster::cache {
 // Makes what was read of a malformed object safe to use. If that cannot be, it counts as absent.
 inline bool salvage(PodInfo& pod, const absl::Status& error) {
   pod.invalid = absl::StrCat("muster cannot read this pod: ", error.message());
+  pod.membership = nullptr;  // Resolving it would overwrite the message.
   return !pod.ref.uid.empty();
 }
 bool salvage(auto& /*info*/, const absl::Status& /*error*/) { return false; }

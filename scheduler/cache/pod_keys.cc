@@ -10,12 +10,14 @@
 #include <absl/strings/str_cat.h>
 
 #include "config/messages.h"
+#include "scheduler/cache/dialects.h"
 #include "scheduler/cache/keys.h"
 
 namespace muster::cache {
 namespace {
 
 constexpr std::string_view kPrefix = "muster.scheduler/";
+constexpr std::string_view kRoleMinimumAnnotation = "muster.scheduler/role-min-members";
 constexpr std::string_view kLabel = "label";
 constexpr std::string_view kAnnotation = "annotation";
 
@@ -49,12 +51,6 @@ constexpr std::array kOrdinalLabels = {"training.kubeflow.org/replica-index",
 constexpr std::array kSharingAnnotations = {"gpu-fraction", "gpu-memory", "gpu-fraction-num-devices"};
 constexpr std::array kSharingResources = {"gpu.intel.com/millicores", "gpu.intel.com/memory.max",
                                           "gpu.intel.com/tiles"};
-constexpr std::array kForeignGangLabels = {"scheduling.x-k8s.io/pod-group",
-                                           "pod-group.scheduling.sigs.k8s.io/name",
-                                           "kueue.x-k8s.io/pod-group-name"};
-constexpr std::array kForeignGangAnnotations = {"scheduling.k8s.io/group-name",
-                                                "scheduling.volcano.sh/group-name", "pod-group-name",
-                                                "gang.scheduling.koordinator.sh/name"};
 
 std::string nearest_key(std::string_view name) {
   std::array<std::string_view, kKeys.size()> names;
@@ -80,33 +76,41 @@ std::string check_names(const kube::StringMap& entries, std::string_view place) 
   return {};
 }
 
-void read_gang(const Keys& keys, PodInfo& info) {
+void read_gang(const Keys& keys, Membership& membership) {
   const KeyValue gang = keys.label(kGangLabel.text());
-  info.gang_name = gang.name();
-  if (gang && info.gang_name.empty()) {
+  membership.gang = gang.name();
+  membership.labelled = !membership.gang.empty();
+  if (gang && !membership.labelled) {
     keys.fail(absl::StrCat(gang.where(), " is empty: name the gang, or remove it"));
   }
   const KeyValue minimum = keys.annotation(kMinMembersAnnotation);
-  if (minimum.is("all")) {
-    keys.fail(unsupported(absl::StrCat(minimum.where(), ": all"), "give the number of members"));
-  }
-  info.min_members = minimum.count(1).value_or(0);
-  if (info.min_members > 1 && info.gang_name.empty()) {
-    minimum.refuse(absl::StrCat("the pod is in no gang, so give every member the label ", kGangLabel));
-  }
+  if (!minimum.is("all")) membership.own.size.min_members = minimum.count(1).value_or(0);
 }
 
-void read_role(const Keys& keys, PodInfo& info) {
+void read_role(const Keys& keys, Membership& membership, PodInfo& info) {
   info.role = keys.label("muster.scheduler/role").name();
-  const KeyValue minimum = keys.annotation("muster.scheduler/role-min-members");
+  membership.own_roles = !info.role.empty() || membership.own.size.min_members > 0;
+  const KeyValue minimum = keys.annotation(kRoleMinimumAnnotation);
   const std::optional<int32_t> members = minimum.count(0);
   if (!members) return;
-  if (info.role.empty()) {
-    minimum.refuse("the pod has no role, so give it the label muster.scheduler/role");
-  } else if (info.gang_name.empty()) {
-    minimum.refuse(absl::StrCat("the pod is in no gang, so give every member the label ", kGangLabel));
-  } else {
-    info.role_minimums = {{info.role, *members}};
+  if (info.role.empty()) minimum.refuse("the pod has no role, so give it the label muster.scheduler/role");
+  membership.own.size.role_minimums = {{info.role, *members}};
+}
+
+// Refuses a minimum that nothing gives a meaning to.
+void check_minimums(const Keys& keys, const Membership& membership) {
+  const KeyValue minimum = keys.annotation(kMinMembersAnnotation);
+  if (minimum.is("all") && membership.implied.size.min_members == 0 &&
+      std::ranges::none_of(membership.referrals, &Referral::gives_size)) {
+    minimum.refuse(
+        absl::StrCat("muster knows the size of no owner of this pod, so write the number of members",
+                     membership.labelled ? "" : ", and give each the label muster.scheduler/gang"));
+  }
+  if (!membership.gang.empty()) return;
+  constexpr std::string_view kNoGang = "the pod is in no gang, so give every member the label ";
+  if (membership.own.size.min_members > 1) minimum.refuse(absl::StrCat(kNoGang, kGangLabel));
+  if (!membership.own.size.role_minimums.empty()) {
+    keys.annotation(kRoleMinimumAnnotation).refuse(absl::StrCat(kNoGang, kGangLabel));
   }
 }
 
@@ -138,55 +142,46 @@ std::optional<int32_t> ordinal_of(const Keys& keys, std::string_view pod_name) {
   return dash == std::string_view::npos ? std::nullopt : number(pod_name.substr(dash + 1));
 }
 
-// Where the pod joins a gang in another scheduler's words, or nothing.
-std::string foreign_gang(const wire::Pod& pod) {
-  for (const char* key : kForeignGangLabels) {
-    if (pod.metadata.labels.contains(key)) return absl::StrCat("label ", key);
-  }
-  for (const char* key : kForeignGangAnnotations) {
-    if (pod.metadata.annotations.contains(key)) return absl::StrCat("annotation ", key);
-  }
-  if (pod.spec.workload_ref) return "spec.workloadRef";
-  if (pod.spec.scheduling_group) return "spec.schedulingGroup";
-  return {};
-}
-
-}  // namespace
-
-void read_keys(const wire::Pod& pod, PodInfo& info) {
-  const Keys keys(pod.metadata, info.invalid);
-  // Names come first, because a misspelt key is often why another seems to be missing.
-  keys.fail(check_names(pod.metadata.labels, kLabel));
-  keys.fail(check_names(pod.metadata.annotations, kAnnotation));
-  read_gang(keys, info);
-  read_role(keys, info);
-  info.topology = {.required = keys.annotation("muster.scheduler/require-topology").label_key(),
-                   .preferred = keys.annotation("muster.scheduler/prefer-topology").label_key()};
-  info.queue_name = keys.label(kQueueLabel.text()).name();
-  info.shard_name = keys.label(kShardLabel.text()).name();
-  info.preemptible = keys.label("muster.scheduler/preemptible").flag().value_or(true);
-  info.max_runtime = max_runtime_of(pod.spec, keys);
-  if (!info.gang_name.empty()) info.ordinal = ordinal_of(keys, pod.metadata.name);
-}
-
-std::string unchecked_rule(const wire::Pod& pod, const Resources& requests) {
+// A rule of Kubernetes or of another scheduler that the pod needs and muster would ignore, or nothing.
+std::string unchecked_rule(const Keys& keys, const Resources& requests) {
   for (const char* key : kSharingAnnotations) {
-    if (pod.metadata.annotations.contains(key)) {
-      return unsupported(absl::StrCat("annotation ", key), kUseWholeGpus);
-    }
+    if (const KeyValue share = keys.annotation(key)) return unsupported(share.where(), kUseWholeGpus);
   }
   for (const auto& [resource, amount] : requests) {
     if (std::ranges::contains(kSharingResources, resource.text())) {
       return unsupported(absl::StrCat("the request for ", resource), kUseWholeGpus);
     }
   }
-  if (const std::string where = foreign_gang(pod);
-      !where.empty() && !pod.metadata.labels.contains(kGangLabel.str())) {
-    return unsupported(
-        absl::StrCat("a gang named by ", where),
-        absl::StrCat("add the label ", kGangLabel, " and the annotation ", kMinMembersAnnotation));
-  }
   return {};
+}
+
+}  // namespace
+
+void read_keys(const wire::Pod& pod, std::string other_problem, PodInfo& info) {
+  Membership membership;
+  GangTerms& own = membership.own;
+  const Keys keys(pod.metadata, own.invalid);
+  // Names come first, because a misspelt key is often why another seems to be missing.
+  keys.fail(check_names(pod.metadata.labels, kLabel));
+  keys.fail(check_names(pod.metadata.annotations, kAnnotation));
+  read_gang(keys, membership);
+  read_role(keys, membership, info);
+  own.topology = {.required = keys.annotation("muster.scheduler/require-topology").label_key(),
+                  .preferred = keys.annotation("muster.scheduler/prefer-topology").label_key()};
+  if (Name queue = keys.label(kQueueLabel.text()).name(); !queue.empty()) {
+    own.queue = {QueueChoice::Source::kMuster, std::move(queue)};
+  }
+  own.preemptible = keys.label("muster.scheduler/preemptible").flag();
+  info.shard_name = keys.label(kShardLabel.text()).name();
+  info.max_runtime = max_runtime_of(pod.spec, keys);
+
+  read_dialects(pod, keys, keys.annotation(kMinMembersAnnotation).is("all"), membership, info);
+  check_minimums(keys, membership);
+  keys.fail(std::move(other_problem));
+  keys.fail(unchecked_rule(keys, info.shape->requests));
+  if (!membership.gang.empty()) info.ordinal = ordinal_of(keys, pod.metadata.name);
+  membership.settle_alone(info);
+  if (!membership.referrals.empty()) info.membership = std::make_shared<Membership>(std::move(membership));
 }
 
 }  // namespace muster::cache

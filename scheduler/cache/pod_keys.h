@@ -9,10 +9,8 @@
 namespace muster::cache {
 
 // Fills in what the pod says of its gang, role, topology, queue, shard, run time and protection, as far
-// as that is well formed. What is wrong goes in `info.invalid`.
-void read_keys(const wire::Pod& pod, PodInfo& info);
-
-// A rule of Kubernetes or of another scheduler that the pod needs and muster would ignore, or nothing.
-std::string unchecked_rule(const wire::Pod& pod, const Resources& requests);
+// as that is well formed, and its Membership if other objects have a say. `info.invalid` gets what is
+// wrong with the keys, or else `other_problem`, or else a rule that muster would have to ignore.
+void read_keys(const wire::Pod& pod, std::string other_problem, PodInfo& info);
 
 }  // namespace muster::cache

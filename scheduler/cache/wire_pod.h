@@ -69,6 +69,24 @@ struct Toleration {
   }
 };
 
+struct WorkloadReference {
+  std::string name;
+  std::string pod_group;
+  std::string replica_key;
+
+  void fields(auto& f) {
+    f("name", 1, name);
+    f("podGroup", 2, pod_group);
+    f("podGroupReplicaKey", 3, replica_key);
+  }
+};
+
+struct SchedulingGroup {
+  std::string pod_group_name;
+
+  void fields(auto& f) { f("podGroupName", 1, pod_group_name); }
+};
+
 struct PodSpec {
   std::string node_name;
   std::string scheduler_name;
@@ -88,8 +106,8 @@ struct PodSpec {
   std::vector<Present> scheduling_gates;
   std::vector<Volume> volumes;
   std::vector<PodResourceClaim> resource_claims;
-  std::optional<Present> workload_ref;      // Kubernetes 1.35.
-  std::optional<Present> scheduling_group;  // From 1.36.
+  WorkloadReference workload_ref;    // Kubernetes 1.35.
+  SchedulingGroup scheduling_group;  // From 1.36.
 
   // Reading stops at an error, so what a bound pod holds comes first.
   void fields(auto& f) {
@@ -164,15 +182,46 @@ struct PodStatus {
   }
 };
 
+inline const std::string kTrainingJobLabel = "training.kubeflow.org/job-name";
+inline const std::string kJobSetLabel = "jobset.sigs.k8s.io/jobset-name";
+
+// Only the values that tell a training job's size are kept: others may be secrets.
+struct TrainingVariable {
+  std::string name;
+  std::string value;
+
+  void fields(auto& f) {
+    f("name", 1, name);
+    if (name == "PET_NNODES" || name == "TF_CONFIG") f("value", 2, value);
+  }
+};
+
+// A second reading of the spec, which other pods are spared.
+struct TrainingSpec {
+  struct Container {
+    std::vector<TrainingVariable> env;
+
+    void fields(auto& f) { f("env", 7, env); }
+  };
+
+  std::vector<Container> containers;
+
+  void fields(auto& f) { f("containers", 2, containers); }
+};
+
 struct Pod {
   kube::ObjectMeta metadata;
   PodSpec spec;
   PodStatus status;
+  TrainingSpec training;
 
   void fields(auto& f) {
     f("metadata", 1, metadata);
     f("spec", 2, spec);
     f("status", 3, status);
+    if (metadata.labels.contains(kTrainingJobLabel) || metadata.labels.contains(kJobSetLabel)) {
+      f("spec", 2, training);
+    }
   }
 };
 

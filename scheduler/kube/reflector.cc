@@ -57,13 +57,6 @@ struct Versioned {
   void fields(auto& f) { f("metadata", 1, metadata); }
 };
 
-// As RBAC and kubectl name it: "pods", or "runtimeclasses.node.k8s.io".
-std::string resource_name(std::string_view path) {
-  const std::vector<std::string_view> parts = absl::StrSplit(path, '/', absl::SkipEmpty());
-  if (parts.size() > 3 && parts[0] == "apis") return absl::StrCat(parts.back(), ".", parts[1]);
-  return std::string(parts.empty() ? path : parts.back());
-}
-
 // Versions that are not numbers cannot be ordered.
 bool is_older(const std::string& version, const std::string& than) {
   uint64_t left = 0;
@@ -322,6 +315,12 @@ Reflector::Reflector(Transport& transport, Clock& clock, Collection collection, 
 }
 
 Reflector::~Reflector() { loop_->stop(); }
+
+std::string resource_name(std::string_view path) {
+  const std::vector<std::string_view> parts = absl::StrSplit(path, '/', absl::SkipEmpty());
+  if (parts.size() > 3 && parts[0] == "apis") return absl::StrCat(parts.back(), ".", parts[1]);
+  return std::string(parts.empty() ? path : parts.back());
+}
 
 void log_undecodable(const std::string& path, const Source& object, const absl::Status& error) {
   const ObjectMeta metadata = metadata_of(object);

@@ -338,7 +338,7 @@ TEST_CASE("a pod that muster cannot schedule as written says what to change, and
       {kInGang, R"("muster.scheduler/min-members":"2.5")", "", "whole number"},
       {kInGang, R"("muster.scheduler/min-members":"4294967297")", "", "whole number"},
       {kInGang, R"("muster.scheduler/min-members":"a\nb")", "", R"("a\nb")"},
-      {kInGang, R"("muster.scheduler/min-members":"All")", "", "min-members: all is not supported"},
+      {kInGang, R"("muster.scheduler/min-members":"All")", "", "write the number of members"},
       {"", R"("muster.scheduler/min-members":"2")", "", "the label muster.scheduler/gang"},
       {"", R"("muster.scheduler/min-members":"1")", "", nullptr},
       {R"("muster.scheduler/gang":"")", "", "", "gang is empty"},
@@ -367,11 +367,6 @@ TEST_CASE("a pod that muster cannot schedule as written says what to change, and
       {"", "", R"(,"overhead":{"gpu.intel.com/i915":"1"})", nullptr},
       {"", "", R"(,"overhead":{"memory":"1K"})", R"("memory" is "1K")"},
       {"", "", R"(,"volumes":[{"projected":{}},{"hostPath":{}},{"nfs":{}},{"csi":{}}])", nullptr},
-      {R"("scheduling.x-k8s.io/pod-group":"g")", "", "", "label scheduling.x-k8s.io/pod-group"},
-      {"", R"("scheduling.k8s.io/group-name":"g")", "", "annotation scheduling.k8s.io/group-name"},
-      {"", "", R"(,"workloadRef":{"name":"w"})", "spec.workloadRef"},
-      {"", "", R"(,"schedulingGroup":{"podGroupName":"g"})", "spec.schedulingGroup"},
-      {kInGang, R"("pod-group-name":"g")", R"(,"workloadRef":{"name":"w"})", nullptr},
   };
   for (const auto& row : rows) {
     const PodInfo info = keyed(row.labels, row.annotations, spec({}, {cpu("2")}, row.spec));

@@ -113,6 +113,30 @@ TEST_CASE_METHOD(OnFakes, "Services and controllers are watched only on request"
   CHECK(transport.open_calls("GET", "/services").empty());
 }
 
+TEST_CASE_METHOD(OnFakes, "one request looks for all the APIs that most clusters lack") {
+  int status = 200;
+  std::string groups;
+  transport.server = [&](test::FakeTransport::Call& call) {
+    if (call.request.path == "/apis") call.reply(status, R"({"groups":[)" + groups + "]}");
+    if (call.request.path == "/apis/kubeflow.org/v1") call.reply(200, R"({"resources":[{"name":"tfjobs"}]})");
+  };
+  clock.advance(absl::Minutes(1));
+  CHECK(transport.count("GET", "volcano") + transport.count("GET", "kubeflow") == 0);
+
+  groups = R"({"versions":[{"groupVersion":"kubeflow.org/v1"}]})";
+  status = 503;
+  clock.advance(absl::Seconds(5));
+  CHECK(transport.count("GET", "kubeflow") == 0);
+  status = 200;
+  clock.advance(absl::Seconds(3));
+  list("tfjobs");
+  REQUIRE(seen.last<DeclarationChange>() != nullptr);
+  CHECK(seen.last<DeclarationChange>()->resource.text() == "tfjobs.kubeflow.org");
+  clock.advance(absl::Seconds(10));
+  CHECK(transport.count("GET", "/tfjobs?limit") == 1);
+  CHECK(transport.count("GET", "/pytorchjobs") == 0);
+}
+
 TEST_CASE_METHOD(OnFakes, "a removal carries the last state") {
   list("pods");
   event("pods", "DELETED", R"({"metadata":{"uid":"u"},"status":{"phase":"Succeeded"}})");

@@ -7,6 +7,8 @@
 namespace muster {
 namespace {
 
+constexpr absl::Duration kOverdueAfter = absl::Minutes(1);
+
 template <typename Map, typename Key>
 auto* find_in(const Map& map, const Key& key) {
   const auto found = map.find(key);
@@ -49,7 +51,17 @@ Pod* Cluster::find_pod(std::string_view uid) const { return find_in(pods_, uid);
 
 Gang* Cluster::find_gang(GangId id) const { return find_in(gangs_, id); }
 
-const Queue* Cluster::find_queue(const Name& name) const { return find_in(queues_, name); }
+Int128 Cluster::use_of(const Queue& queue, PoolId pool, const Name& resource) const {
+  const Books& books = queue.books(pool);
+  if (horizon_ == Horizon::kIdle) return 0;
+  return books.used[resource] - (horizon_ == Horizon::kOnceLeft ? books.leaving[resource] : 0);
+}
+
+Usage Cluster::capacity(PoolId pool) const {
+  Usage capacity = nodes_.capacity(pool);
+  if (pool == kWholeCluster) capacity.add(devices_.capacity());
+  return capacity;
+}
 
 bool Cluster::half_bound(const Census& census) const {
   auto begun = [&](const Pod* pod) { return storage_.begun(*pod) || devices_.begun(*pod); };
@@ -81,25 +93,32 @@ void Cluster::rederive(std::vector<Pod*> pods, auto change) {
   std::vector<Node*> nodes;
   for (Pod* pod : pods) {
     nodes.push_back(pod->node);
-    if (pod->node != nullptr) detach(*pod);
+    detach(*pod);
     leave(*pod);
   }
   change();
   for (size_t i = 0; i < pods.size(); ++i) {
     pods[i]->shape = intern(pods[i]->shape);
     join(*pods[i]);
-    if (nodes[i] != nullptr) attach(*pods[i], *nodes[i]);
+    attach(*pods[i], nodes[i]);
   }
+}
+
+void Cluster::recount(Pod& pod, auto change) {
+  Node* const node = pod.node;
+  detach(pod);
+  change();
+  attach(pod, node);
 }
 
 void Cluster::set_policy(Policy policy) {
   rederive(pods_where([](const Pod&) { return true; }), [&] {
     policy_ = std::move(policy);
-    nodes_.set_shards(policy_.shards);
-    queues_.clear();
-    for (const QueueSpec& spec : policy_.queues) queues_[spec.name] = std::make_unique<Queue>(spec, true);
-    for (const QueueSpec& spec : declarations_.queues())
-      queues_.try_emplace(spec.name, std::make_unique<Queue>(spec, true));
+    std::vector<QueueSpec> specs = policy_.queues;
+    specs.append_range(declarations_.queues());
+    nodes_.divide(policy_.shards, policy_.sharing.gpu_model_label, specs);
+    queues_.declare(specs, nodes_.pools());
+    for (const auto& [uid, pod] : pods_) pod->home = {};
   });
   // No turn would ever end the hold of a pod that is now another scheduler's.
   for (Pod* pod : pods_where([](const Pod& p) { return p.nominated && p.gang == nullptr; })) release(*pod);
@@ -112,11 +131,12 @@ bool Cluster::absorb(Pod& pod, const PodInfo& info) {
   pod.revision = info.revision;
   if (confirmed) {
     pod.bound_node = info.bound_node;
+    pod.bound_at = info.bound_at;
     news_.announce(bound_pods_changed_);
   }
-  if (pod.gang != nullptr && ((confirmed && !pod.gang->name.empty()) || (renominated && pod.waiting()))) {
-    news_.gangs.push_back(pod.gang->id);
-  }
+  // A pod that shows the nomination that it was given has nothing new to think about.
+  const bool as_told = pod.nominated && !pod.reserved && pod.revision.nominated_node == pod.node->name;
+  if ((confirmed && !pod.gang_name.empty()) || (renominated && pod.waiting() && !as_told)) wake(pod.gang);
   return static_cast<const PodInfo&>(pod) == info;
 }
 
@@ -130,8 +150,10 @@ void Cluster::set(PodInfo info) {
   if (known && absorb(pod, info)) return;
   Node* const old_node = pod.node;
   const bool was_unbound = pod.bound_node.empty();
-  if (old_node != nullptr) detach(pod);
-  if (known) leave(pod);
+  if (known) {
+    detach(pod);
+    leave(pod);
+  }
   static_cast<PodInfo&>(pod) = std::move(info);
   join(pod);
 
@@ -145,9 +167,9 @@ void Cluster::set(PodInfo info) {
   }
   if (node != old_node || (pod.nominated && !pod.bound_node.empty())) {
     pod.reservation = {};
-    pod.nominated = false;
+    pod.nominated = pod.reserved = false;
   }
-  if (node != nullptr) attach(pod, *node);
+  attach(pod, node);
   if (old_node != nullptr) nodes_.collect(*old_node);
   if (pod.condemned && (pod.terminating || !live)) budgets_.saw_leave(pod.ref);
 }
@@ -155,8 +177,9 @@ void Cluster::set(PodInfo info) {
 void Cluster::remove(const PodInfo& info) {
   Pod* pod = find_pod(info.ref.uid);
   if (pod == nullptr) return;
-  if (Node* node = pod->node) {
-    detach(*pod);
+  Node* const node = pod->node;
+  detach(*pod);
+  if (node != nullptr) {
     nodes_.collect(*node);
     news_.announce(bound_pods_changed_);
   }
@@ -177,34 +200,71 @@ void Cluster::release(Pod& pod) {
   Node& node = *pod.node;
   detach(pod);
   pod.reservation = {};
-  pod.nominated = false;
+  pod.nominated = pod.reserved = false;
+  attach(pod, nullptr);
   nodes_.collect(node);
-  if (pod.gang != nullptr) news_.gangs.push_back(pod.gang->id);
+  wake(pod.gang);
 }
 
+// Others may now wait for what is left of its room.
 void Cluster::condemn(Pod& pod) {
-  pod.condemned = true;
+  recount(pod, [&] { pod.condemned = true; });
   budgets_.spend(pod);
-  // Others may now wait for what is left of its room.
-  news_.freed.push_back(pod.node->id);
-  if (pod.gang != nullptr) news_.gangs.push_back(pod.gang->id);
+  wake(pod.gang);
 }
 
+// Whoever counted on its leaving has to think again.
 void Cluster::pardon(Pod& pod) {
-  pod.condemned = false;
+  recount(pod, [&] { pod.condemned = false; });
   budgets_.refund(pod.ref, news_);
-  // Whoever counted on its leaving has to think again.
-  if (pod.node != nullptr) news_.freed.push_back(pod.node->id);
-  if (pod.queue != nullptr) news_.announce(pod.queue->changed);
-  if (pod.gang != nullptr) news_.gangs.push_back(pod.gang->id);
+  wake(pod.gang);
+}
+
+absl::Time Cluster::next_overdue() const {
+  return terminating_.empty() ? absl::InfiniteFuture() : terminating_.begin()->first + kOverdueAfter;
+}
+
+void Cluster::mark_overdue(absl::Time now) {
+  while (next_overdue() <= now) {
+    Pod& pod = *terminating_.extract(terminating_.begin()).value().second;
+    recount(pod, [&] { pod.overdue = true; });
+  }
+}
+
+void Cluster::set_prospects(Pod& pod, const Pools& home, bool futile) {
+  if (pod.home == home && pod.futile == futile) return;
+  // Neither counts while the pod is on a node.
+  if (pod.node == nullptr) queues_.count(pod, -1, news_);
+  pod.home = home;
+  pod.futile = futile;
+  if (pod.node == nullptr) queues_.count(pod, 1, news_);
+}
+
+void Cluster::set_spare(Gang& gang, bool spare) {
+  News unheard;  // Only the order of eviction changes.
+  for (Pod* pod : gang.members) {
+    if (pod->spare == spare) continue;
+    queues_.count(*pod, -1, unheard);
+    pod->spare = spare;
+    queues_.count(*pod, 1, unheard);
+  }
 }
 
 void Cluster::set(NodeInfo info) {
-  if (nodes_.set(std::move(info))) news_.announce(nodes_changed_);
+  const Node* old = nodes_.find(info.name);
+  const bool repooled = old != nullptr && old->pools != nodes_.pools_of(info);
+  rederive(repooled ? old->pods : std::vector<Pod*>(), [&] {
+    if (nodes_.set(std::move(info))) news_.announce(nodes_changed_);
+  });
 }
 
 void Cluster::remove(const NodeInfo& info) {
-  if (nodes_.remove(info.name)) news_.announce(nodes_changed_);
+  Node* node = nodes_.find(info.name);
+  if (node == nullptr) return;
+  rederive(node->pools != Pools() ? node->pods : std::vector<Pod*>(), [&] {
+    if (nodes_.remove(info.name)) news_.announce(nodes_changed_);
+  });
+  nodes_.collect(*node);
 }
 
 void Cluster::replace(std::vector<NodeInfo> all) {
@@ -263,7 +323,7 @@ void Cluster::join(Pod& pod) {
   if (std::ranges::contains(policy_.scheduler_names, pod.scheduler)) {
     pod.gang = &gang_for(pod);
     pod.gang->members.push_back(&pod);
-    news_.gangs.push_back(pod.gang->id);
+    wake(pod.gang);
     queue_name = named_queue(pod);
     if (queue_name.empty()) queue_name = pod.ref.ns;
   } else {
@@ -271,12 +331,12 @@ void Cluster::join(Pod& pod) {
     const Queue* named = find_queue(pod.queue_name);
     if (named != nullptr && named->declared) queue_name = pod.queue_name;
   }
-  if (old_gang != pod.gang) collect_gang(old_gang);
-  if (queue_name.empty()) return;
-  std::unique_ptr<Queue>& queue = queues_[queue_name];
-  if (!queue) queue = std::make_unique<Queue>(QueueSpec{.name = queue_name});
-  pod.queue = queue.get();
-  ++queue->pods;
+  if (old_gang != pod.gang) {
+    pod.spare = false;
+    collect_gang(old_gang);
+  }
+  if (!queue_name.empty()) pod.queue = &queues_.enter(queue_name);
+  if (pod.terminating && !pod.overdue) terminating_.emplace(pod.grace_ends, &pod);
 }
 
 void Cluster::leave(Pod& pod) {
@@ -284,13 +344,10 @@ void Cluster::leave(Pod& pod) {
   const auto neighbours = pods_by_namespace_.find(pod.ref.ns);
   neighbours->second.erase(&pod);
   if (neighbours->second.empty()) pods_by_namespace_.erase(neighbours);
-  if (pod.gang != nullptr) {
-    std::erase(pod.gang->members, &pod);
-    news_.gangs.push_back(pod.gang->id);
-  }
-  const Queue* queue = pod.queue;
-  if (queue != nullptr && --pod.queue->pods == 0 && !queue->declared)
-    queues_.erase(queues_.find(queue->name));
+  if (pod.gang != nullptr) std::erase(pod.gang->members, &pod);
+  wake(pod.gang);
+  if (pod.terminating) terminating_.erase({pod.grace_ends, &pod});
+  if (pod.queue != nullptr) queues_.leave(*pod.queue);
   pod.queue = nullptr;
 }
 
@@ -310,20 +367,21 @@ void Cluster::collect_gang(const Gang* gang) {
   gangs_.erase(GangId{gang->id});
 }
 
-void Cluster::attach(Pod& pod, Node& node) {
-  pod.node = &node;
-  nodes_.add_pod(node, pod);
+void Cluster::attach(Pod& pod, Node* node) {
+  pod.node = node;
+  queues_.count(pod, 1, news_);
+  if (node == nullptr) return;
+  nodes_.add_pod(*node, pod);
   ++priorities_[pod.priority];
   if (pod.nominated) nominated_.insert(&pod);
   counts_.count(pod, 1, news_);
   storage_.count(pod, 1, news_);
   devices_.count(pod, 1, news_);
-  if (pod.queue == nullptr) return;
-  pod.queue->used.add(pod.shape->requests);
-  news_.announce(pod.queue->changed);
 }
 
 void Cluster::detach(Pod& pod) {
+  queues_.count(pod, -1, news_);
+  if (pod.node == nullptr) return;
   devices_.count(pod, -1, news_);
   storage_.count(pod, -1, news_);
   counts_.count(pod, -1, news_);
@@ -332,9 +390,6 @@ void Cluster::detach(Pod& pod) {
   nodes_.remove_pod(*pod.node, pod);
   news_.freed.push_back(pod.node->id);
   pod.node = nullptr;
-  if (pod.queue == nullptr) return;
-  pod.queue->used.add(pod.shape->requests, -1);
-  news_.announce(pod.queue->changed);
 }
 
 std::shared_ptr<const Shape> Cluster::intern(std::shared_ptr<const Shape> shape) {

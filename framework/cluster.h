@@ -3,6 +3,7 @@
 
 #include <map>
 #include <memory>
+#include <set>
 #include <string>
 #include <string_view>
 
@@ -14,9 +15,12 @@
 #include "framework/news.h"
 #include "framework/node_table.h"
 #include "framework/pod_counts.h"
-#include "framework/queue.h"
+#include "framework/queue_tree.h"
 
 namespace muster {
+
+// When a queue's use is taken: now, once its departing pods have gone, or with none of its pods running.
+enum class Horizon { kNow, kOnceLeft, kIdle };
 
 class Cluster {
  public:
@@ -33,7 +37,20 @@ class Cluster {
   void pardon(Pod& pod);
   // Stops counting an eviction against budgets whose statuses never showed it.
   void forget_eviction(const PodRef& pod) { budgets_.refund(pod, news_); }
-  void wake(const Gang& gang) { news_.gangs.push_back(gang.id); }
+  // Stops counting on the pods that have outlived their grace period by a minute.
+  void mark_overdue(absl::Time now);
+  absl::Time next_overdue() const;
+  // What the cycle has found out. See the fields of Pod and Queue.
+  void set_prospects(Pod& pod, const Pools& home, bool futile);
+  void set_spare(Gang& gang, bool spare);
+  void set_recent_use(std::map<Name, Amounts<double>> shares) {
+    queues_.set_recent_use(std::move(shares), news_);
+  }
+  void wake(const Gang* gang) {
+    if (gang != nullptr) news_.gangs.push_back(gang->id);
+  }
+  void wake(const Gang& gang) { wake(&gang); }
+  void announce(const Topic& topic) { news_.announce(topic); }
   News take_news() { return std::exchange(news_, {}); }
   bool has_news() const { return !news_.empty(); }
 
@@ -55,10 +72,15 @@ class Cluster {
   const Budgets& budgets() const { return budgets_; }
   const Declarations& declarations() const { return declarations_; }
   const auto& pods() const { return pods_; }
-  const auto& queues() const { return queues_; }
+  const auto& queues() const { return queues_.by_name(); }
+  const QueueTree& queue_tree() const { return queues_; }
+  // What counts against a limit, at the Horizon that the cycle asks about.
+  Int128 use_of(const Queue& queue, PoolId pool, const Name& resource) const;
+  // What the nodes and their device slices offer.
+  Usage capacity(PoolId pool = kWholeCluster) const;
   Pod* find_pod(std::string_view uid) const;
   Gang* find_gang(GangId id) const;
-  const Queue* find_queue(const Name& name) const;
+  const Queue* find_queue(const Name& name) const { return queues_.find(name); }
 
   // Whether the gang has started, or a write for one of its members has landed, and it is below its minimum.
   bool half_bound(const Census& census) const;
@@ -72,6 +94,7 @@ class Cluster {
   }
 
  private:
+  friend class Foresight;
   friend class Transaction;
 
   // Hashes and compares the shapes themselves.
@@ -106,9 +129,10 @@ class Cluster {
   void leave(Pod& pod);
   Gang& gang_for(const Pod& pod);
   void collect_gang(const Gang* gang);
-  // The node, and everything that counts pods on nodes.
-  void attach(Pod& pod, Node& node);
+  // Everything that counts a pod, on a node or waiting with none. Between the two it may change.
+  void attach(Pod& pod, Node* node);
   void detach(Pod& pod);
+  void recount(Pod& pod, auto change);
   std::shared_ptr<const Shape> intern(std::shared_ptr<const Shape> shape);
 
   Policy policy_;
@@ -132,7 +156,9 @@ class Cluster {
 
   absl::flat_hash_map<std::string, std::unique_ptr<Pod>> pods_;  // By UID.
   absl::flat_hash_map<Name, absl::flat_hash_set<Pod*>> pods_by_namespace_;
-  absl::flat_hash_map<Name, std::unique_ptr<Queue>> queues_;
+  QueueTree queues_;
+  Horizon horizon_ = Horizon::kNow;
+  std::set<std::pair<absl::Time, Pod*>> terminating_;  // By the end of their grace. None is overdue.
   absl::flat_hash_map<GangId, std::unique_ptr<Gang>> gangs_;
   absl::flat_hash_map<std::tuple<Name, Name, Name>, Gang*> named_gangs_;  // By namespace, name and run.
   GangId last_gang_id_ = 0;

@@ -30,8 +30,11 @@ void charge(const std::vector<const Pod*>& users, const Usage& gpus, int sign, N
   for (const Pod* user : users) {
     if (user->queue == nullptr || std::ranges::contains(charged, user->queue)) continue;
     charged.push_back(user->queue);
-    user->queue->used.add(gpus, sign);
-    news.announce(user->queue->changed);
+    user->queue->charge(&Books::used, user->node->pools, gpus, sign);
+    if (user->departing()) user->queue->charge(&Books::leaving, user->node->pools, gpus, sign);
+    if (user->reserved) user->queue->charge(&Books::reserved, user->node->pools, gpus, sign);
+    for (const Queue* queue = user->queue; queue != nullptr; queue = queue->above)
+      news.announce(queue->changed);
   }
 }
 

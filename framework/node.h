@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "framework/labels.h"
+#include "framework/pools.h"
 #include "framework/resources.h"
 #include "framework/taint.h"
 
@@ -41,6 +42,9 @@ struct Node : NodeInfo {
   std::vector<Pod*> pods;  // In no order.
   Usage requested;
   Usage scoring_requested;
+  Pools pools;
+  int departing = 0;  // How many of its pods are.
+  int nominated = 0;
 
   // Below 0 if the node has shrunk, or another scheduler has overfilled it.
   Int128 free(const Name& resource) const { return allocatable[resource] - requested[resource]; }

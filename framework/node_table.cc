@@ -64,8 +64,8 @@ bool NodeTable::set(NodeInfo info) {
   if (node.exists) count_in_totals(node, -1);
   static_cast<NodeInfo&>(node) = std::move(info);
   node.exists = true;
+  assign_pools(node);
   count_in_totals(node, 1);
-  assign_shard(node);
   return matters;
 }
 
@@ -76,30 +76,65 @@ bool NodeTable::remove(const Name& name) {
   static_cast<NodeInfo&>(*node) = {.name = name};
   node->exists = false;
   node->shard = Name();
+  node->pools = {};
   sorted_ = false;
   domains_.clear();
   journal_.record(node->id);
-  collect(*node);
   return true;
 }
 
-void NodeTable::set_shards(std::vector<ShardSpec> shards) {
+void NodeTable::divide(std::vector<ShardSpec> shards, const Name& model_label,
+                       std::span<const QueueSpec> queues) {
+  for (const Node* node : by_name()) count_in_totals(*node, -1);
   shards_ = std::move(shards);
   std::erase_if(shards_, [](const ShardSpec& shard) { return shard.name == kDefaultShard; });
   std::ranges::sort(shards_, {}, &ShardSpec::name);
-  for (Node* node : by_name()) assign_shard(*node);
+  model_label_ = model_label;
+  pools_.clear();
+  if (!shards_.empty()) pools_.push_back({Pool::Kind::kShard, kDefaultShard});
+  for (const ShardSpec& shard : shards_) pools_.push_back({Pool::Kind::kShard, shard.name});
+  for (const QueueSpec& queue : queues) {
+    for (const PoolTerms& terms : queue.pools) {
+      if (!std::ranges::contains(pools_, terms.pool)) pools_.push_back(terms.pool);
+    }
+  }
+  capacity_.assign(pools_.size() + 1, {});
+  for (Node* node : by_name()) {
+    assign_pools(*node);
+    count_in_totals(*node, 1);
+  }
 }
 
-void NodeTable::assign_shard(Node& node) {
+const Name& NodeTable::shard_of(const NodeInfo& node) const {
   const auto shard =
       std::ranges::find_if(shards_, [&](const ShardSpec& s) { return s.nodes.matches(node.labels); });
-  node.shard = shard != shards_.end() ? shard->name : kDefaultShard;
+  return shard != shards_.end() ? shard->name : kDefaultShard;
+}
+
+PoolId NodeTable::pool_of(const Pool& pool) const {
+  const auto found = std::ranges::find(pools_, pool);
+  return found != pools_.end() ? static_cast<PoolId>(found - pools_.begin() + 1) : kWholeCluster;
+}
+
+Pools NodeTable::pools_of(const NodeInfo& node) const {
+  Pools pools;
+  if (pools_.empty()) return pools;
+  pools.add(pool_of({Pool::Kind::kShard, shard_of(node)}));
+  pools.add(pool_of({Pool::Kind::kGpuModel, node.labels.value(model_label_)}));
+  return pools;
+}
+
+void NodeTable::assign_pools(Node& node) {
+  node.shard = shard_of(node);
+  node.pools = pools_of(node);
   journal_.record(node.id);
 }
 
 void NodeTable::count_in_totals(const Node& node, int sign) {
+  ++version_;
   count_ += sign;
-  capacity_.add(node.allocatable, sign);
+  for (PoolId pool : node.pools) capacity_[pool].add(node.allocatable, sign);
+  if ((lanes_[node.pools] += sign) == 0) lanes_.erase(node.pools);
   soft_taints_ += sign * std::ranges::count(node.taints, Effect::kPreferNoSchedule, &Taint::effect);
   for (const NodeImage& image : node.images) {
     int& nodes = image_counts_[image.name];
@@ -127,6 +162,8 @@ Node& NodeTable::ensure(const Name& name) {
 
 void NodeTable::add_pod(Node& node, Pod& pod) {
   node.pods.push_back(&pod);
+  node.departing += pod.departing() ? 1 : 0;
+  node.nominated += pod.nominated ? 1 : 0;
   node.requested.add(pod.shape->requests);
   node.scoring_requested.add(pod.shape->scoring_requests);
   journal_.record(node.id);
@@ -134,13 +171,15 @@ void NodeTable::add_pod(Node& node, Pod& pod) {
 
 void NodeTable::remove_pod(Node& node, Pod& pod) {
   std::erase(node.pods, &pod);
+  node.departing -= pod.departing() ? 1 : 0;
+  node.nominated -= pod.nominated ? 1 : 0;
   node.requested.add(pod.shape->requests, -1);
   node.scoring_requested.add(pod.shape->scoring_requests, -1);
   journal_.record(node.id);
 }
 
 void NodeTable::collect(Node& node) {
-  if (node.exists || !node.pods.empty()) return;
+  if (node.exists || !node.pods.empty() || node.name.empty()) return;
   named_.erase(node.name);
   node.name = Name();
   free_slots_.push_back(node.id);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <span>
 #include <vector>
@@ -37,15 +38,26 @@ class NodeTable {
   const Domains& domains(const Name& key) const;
 
   int count() const { return count_; }
-  const Usage& capacity() const { return capacity_; }
+  const Usage& capacity(PoolId pool = kWholeCluster) const { return capacity_[pool]; }
+  // By PoolId, less one.
+  std::span<const Pool> pools() const { return pools_; }
+  // The whole cluster, if the shard or model is no pool.
+  PoolId pool_of(const Pool& pool) const;
+  Pools pools_of(const NodeInfo& node) const;
+  // Each combination of pools that some node lies in, with the number of such nodes.
+  const std::map<Pools, int>& lanes() const { return lanes_; }
+  // Changes whenever a NodeInfo does.
+  uint64_t version() const { return version_; }
   bool any_soft_taint() const { return soft_taints_ > 0; }
   int nodes_with_image(const Name& image) const;
   const Journal& journal() const { return journal_; }
 
-  // Each returns whether a pod may now fit where it did not, or the reverse.
+  // Each returns whether a pod may now fit where it did not, or the reverse. No pod may be on a node
+  // whose pools change. A removed node is left for collect().
   bool set(NodeInfo info);
   bool remove(const Name& name);
-  void set_shards(std::vector<ShardSpec> shards);
+  // No pod may be on a node. Shards become pools, and so do the models that `queues` have terms for.
+  void divide(std::vector<ShardSpec> shards, const Name& model_label, std::span<const QueueSpec> queues);
 
   // The node of this name, made up if it does not exist.
   Node& ensure(const Name& name);
@@ -56,18 +68,23 @@ class NodeTable {
 
  private:
   void count_in_totals(const Node& node, int sign);
-  void assign_shard(Node& node);
+  const Name& shard_of(const NodeInfo& node) const;
+  void assign_pools(Node& node);
   void sort_by_name() const;
 
   std::vector<std::unique_ptr<Node>> slots_;
   std::vector<NodeId> free_slots_;
   absl::flat_hash_map<Name, Node*> named_;
   std::vector<ShardSpec> shards_;  // By name.
+  Name model_label_;
+  std::vector<Pool> pools_;
   Journal journal_;
+  uint64_t version_ = 1;
 
   int count_ = 0;
   int soft_taints_ = 0;
-  Usage capacity_;
+  std::vector<Usage> capacity_ = std::vector<Usage>(1);  // By PoolId.
+  std::map<Pools, int> lanes_;
   absl::flat_hash_map<Name, int> image_counts_;
 
   mutable bool sorted_ = true;

@@ -85,9 +85,10 @@ struct Standing {
   Name queue;
   bool queue_declared = false;
   int32_t priority = 0;
-  // These two are filled in only to compare the first gangs of different queues.
+  // These are filled in only to compare the first gangs of queues with one parent, or of a queue's users.
   bool within_quota = false;
   double weighted_share = 0;
+  int32_t queue_priority = 0;
 };
 
 // Says which gang goes first. The first plugin with an opinion decides, and then age does.

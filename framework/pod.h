@@ -13,6 +13,7 @@
 #include "framework/labels.h"
 #include "framework/pod_claims.h"
 #include "framework/pod_volumes.h"
+#include "framework/pools.h"
 #include "framework/relations.h"
 #include "framework/shape.h"
 
@@ -147,6 +148,11 @@ struct Reservation {
   bool operator==(const Reservation&) const = default;
 };
 
+// A DaemonSet's pod or a static one, which never ends and comes back to the same node.
+inline bool is_tied_to_node(const PodInfo& pod) {
+  return pod.mirror || pod.controller.kind.text() == "DaemonSet";
+}
+
 struct Pod : PodInfo {
   // Where the pod holds resources: from the moment it is planned until it is gone or has ended.
   Node* node = nullptr;
@@ -155,6 +161,14 @@ struct Pod : PodInfo {
   Reservation reservation;
   // It still waits, and holds room on `node` that pods being evicted have yet to leave.
   bool nominated = false;
+  // It is nominated because its gang has waited long, and the pods in its way leave in their own time.
+  bool reserved = false;
+  bool overdue = false;  // It has outlived its grace period by so much that nobody counts on its leaving.
+  bool spare = false;    // Its gang runs with more members than its minimum.
+  // While it waits: the pools that hold every node that could take it, and whether its queue's share
+  // should leave it out, because no amount of room would start it.
+  Pools home;
+  bool futile = false;
   bool condemned = false;                          // Its eviction has been decided.
   absl::Time spared_until = absl::InfinitePast();  // After an eviction of it was refused.
 
@@ -172,6 +186,7 @@ struct Pod : PodInfo {
   // Placed by this process, and not yet seen bound.
   bool planned() const { return node != nullptr && bound_node.empty() && !nominated; }
   bool leaving() const { return terminating || condemned; }
+  bool departing() const { return leaving() && !overdue; }
 };
 
 }  // namespace muster

@@ -1,41 +1,95 @@
 #include "framework/queue.h"
 
 #include <limits>
+#include <tuple>
 
 namespace muster {
 
-bool Queue::exceeds_quota(const Usage& ask) const {
-  return std::ranges::any_of(ask, [&](const Usage::Entry& entry) {
-    const auto& [resource, amount] = entry;
-    const bool bounded = quota.lists(resource) || std::ranges::contains(kGpuResources, resource);
-    return bounded && used[resource] + amount > quota[resource];
+Usage Books::kept() const {
+  Usage kept = used;
+  kept.add(leaving, -1);
+  kept.add(reserved, -1);
+  return kept;
+}
+
+bool EvictionOrder::operator()(const Pod* a, const Pod* b) const {
+  if (a->nominated != b->nominated) return a->nominated;
+  if (a->priority != b->priority) return a->priority < b->priority;
+  if (a->spare != b->spare) return a->spare;
+  if (a->created != b->created) return a->created > b->created;
+  return a != b &&
+         std::tie(a->ref.ns, a->ref.name, a->ref.uid) < std::tie(b->ref.ns, b->ref.name, b->ref.uid);
+}
+
+bool Queue::has_quota() const {
+  return !quota.empty() || std::ranges::any_of(pools, [](const PoolTerms& in) { return !in.quota.empty(); });
+}
+
+bool Queue::has_limit() const {
+  return !limit.empty() || std::ranges::any_of(pools, [](const PoolTerms& in) { return !in.limit.empty(); });
+}
+
+namespace {
+
+Cover cover_on_top(const Queue& queue, const Usage& ask, const Pools& where) {
+  return queue.cover(ask, where, [&](PoolId pool, const Name& resource) {
+    return queue.books(pool).kept(resource) + ask[resource];
   });
 }
 
-bool Queue::within_quota(const Usage& ask) const {
-  return std::ranges::any_of(ask, [&](const Usage::Entry& entry) { return quota.lists(entry.first); }) &&
-         !exceeds_quota(ask);
+}  // namespace
+
+bool Queue::exceeds_quota(const Usage& ask, const Pools& where) const {
+  return cover_on_top(*this, ask, where) == Cover::kBeyond;
 }
 
-double Queue::weighted_share(const Usage& capacity) const {
-  if (weight <= 0) return std::numeric_limits<double>::infinity();
+bool Queue::within_quota(const Usage& ask, const Pools& where) const {
+  return cover_on_top(*this, ask, where) == Cover::kWithin;
+}
+
+Amounts<double> Queue::surplus(PoolId pool) const {
+  const Books& in = books(pool);
+  const Resources& guaranteed = quota_in(pool);
   // A quota of GPUs also covers the cpu and memory that run beside them, in the same proportion.
-  double covered = 1;
-  bool uses_quota = false;
-  for (const auto& [resource, amount] : quota) {
-    if (used[resource] <= 0) continue;
-    uses_quota = true;
-    covered = std::min(covered, static_cast<double>(amount) / static_cast<double>(used[resource]));
+  std::optional<double> covered;
+  for (const auto& [resource, amount] : guaranteed) {
+    if (const Int128 kept = in.kept(resource); kept > 0)
+      covered = std::min(covered.value_or(1), static_cast<double>(amount) / static_cast<double>(kept));
   }
-  double share = 0;
-  for (const auto& [resource, amount] : used) {
-    if (resource == kPods || capacity[resource] <= 0) continue;
-    const double surplus = quota.lists(resource)
-                               ? static_cast<double>(amount - quota[resource])
-                               : static_cast<double>(amount) * (uses_quota ? 1 - covered : 1);
-    share = std::max(share, surplus / static_cast<double>(capacity[resource]));
+  Amounts<double> surplus;
+  for (const auto& [resource, used_at_all] : in.used) {
+    const Int128 kept = in.kept(resource);
+    const double beyond = guaranteed.lists(resource) ? static_cast<double>(kept - guaranteed[resource])
+                                                     : static_cast<double>(kept) * (1 - covered.value_or(0));
+    if (beyond > 0 && resource != kPods) surplus.set(resource, beyond);
   }
-  return share / weight;
+  return surplus;
+}
+
+double Queue::weighted_share(const Usage& capacity, PoolId pool) const {
+  if (weight_in(pool) <= 0) return std::numeric_limits<double>::infinity();
+  Amounts<double> beyond = surplus(pool);
+  for (const auto& [resource, share] : recent)
+    beyond.set(resource, beyond[resource] + share * static_cast<double>(capacity[resource]));
+  return dominant_share(beyond, capacity) / weight_in(pool);
+}
+
+int common_depth(const Queue& a, const Queue& b) {
+  const Queue* left = &a;
+  const Queue* right = &b;
+  while (left != right && left != nullptr && right != nullptr) {
+    const Queue*& lower = left->depth >= right->depth ? left : right;
+    lower = lower->above;
+  }
+  return left == right ? left->depth : 0;
+}
+
+std::optional<absl::Duration> runtime_of(const Pod& pod) {
+  // A queue cannot hold another scheduler's pod to its word.
+  if (pod.gang == nullptr || pod.max_runtime) return pod.max_runtime;
+  const Queue& queue = *pod.queue;
+  if (!queue.default_max_runtime) return queue.max_runtime_cap;
+  return std::min(*queue.default_max_runtime, queue.max_runtime_cap.value_or(absl::InfiniteDuration()));
 }
 
 }  // namespace muster

@@ -18,10 +18,11 @@ void Transaction::seat(Seat seat) {
 
 void Transaction::move(Seat seat) {
   Pod& pod = *seat.pod;
-  if (pod.node != nullptr) cluster_.detach(pod);
+  cluster_.detach(pod);
   pod.reservation = std::move(seat.reservation);
   pod.nominated = seat.nominated;
-  if (seat.node != nullptr) cluster_.attach(pod, *seat.node);
+  pod.reserved = seat.reserved;
+  cluster_.attach(pod, seat.node);
 }
 
 Transaction::Mark Transaction::mark() const {
@@ -54,7 +55,7 @@ std::vector<Placement> Transaction::commit() {
   for (const Seat& before : std::exchange(undo_, {})) {
     CHECK(before.pod->node != nullptr || before.pod->bound_node.empty());
     // A nominated pod may have been the last on a node that was deleted.
-    if (before.node != nullptr && !before.node->name.empty()) cluster_.nodes_.collect(*before.node);
+    if (before.node != nullptr) cluster_.nodes_.collect(*before.node);
   }
   start_ = mark();
   return placements;

@@ -15,8 +15,9 @@ struct Seat {
   Node* node = nullptr;  // Null for none.
   Reservation reservation;
   bool nominated = false;
+  bool reserved = false;
 
-  static Seat of(Pod& pod) { return {&pod, pod.node, pod.reservation, pod.nominated}; }
+  static Seat of(Pod& pod) { return {&pod, pod.node, pod.reservation, pod.nominated, pod.reserved}; }
 
   bool operator==(const Seat&) const = default;
 };
@@ -58,6 +59,20 @@ class Transaction {
   Cluster& cluster_;
   std::vector<Seat> undo_;
   Mark start_;
+};
+
+// While it lives, Admit plugins and ClusterFilters judge queues by another Horizon.
+class Foresight {
+ public:
+  Foresight(Cluster& cluster, Horizon horizon)
+      : cluster_(cluster), before_(std::exchange(cluster.horizon_, horizon)) {}
+  Foresight(const Foresight&) = delete;
+  Foresight& operator=(const Foresight&) = delete;
+  ~Foresight() { cluster_.horizon_ = before_; }
+
+ private:
+  Cluster& cluster_;
+  Horizon before_;
 };
 
 }  // namespace muster

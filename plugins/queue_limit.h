@@ -1,54 +1,118 @@
-// Pods start only in a queue that exists, and never take it past its limit. Those that may not be
-// evicted start only within its quota. GPUs from resource claims count too: the fewest that the claims
-// could get before the pods have nodes, and those that they did get after.
+// Pods never take their queue, or one above it, past a limit. Those that may not be evicted start only
+// within their queue's quota. GPUs from resource claims count too: the fewest that the claims could get
+// before the pods have nodes, and those that they did get after.
 #pragma once
 
 #include <algorithm>
+#include <map>
 
-#include <absl/strings/str_cat.h>
-
-#include "framework/plugin.h"
+#include "plugins/queue_access.h"
 
 namespace muster {
 
-struct QueueLimit final : Admit {
+class QueueLimit final : public Admit {
+ public:
   std::optional<Wait> admit(const Cluster& cluster, std::span<Pod* const> pods, Topics& read) const override {
-    const Pod& first = *pods.front();
-    const Queue& queue = *first.queue;
-    if (cluster.reads_namespaces() && !cluster.has_namespace(first.ref.ns)) {
-      return wait("namespace \"", first.ref.ns, "\", which may name a queue, has not been seen yet.");
-    }
-    if (!queue.declared && !cluster.named_queue(first).empty() && !first.queue_is_default) {
-      return wait("queue \"", queue.name, "\" is not declared.");
-    }
     const bool pinned = !std::ranges::all_of(pods, &Pod::preemptible);
-    if (queue.limit.empty() && !pinned) return std::nullopt;
+    std::optional<Load> load;
+    for (const Queue* queue = pods.front()->queue; queue != nullptr; queue = queue->above) {
+      if (!queue->has_limit() && (!pinned || queue != pods.front()->queue)) continue;
+      read.add(queue->changed);
+      if (!queue->pools.empty()) read.add(cluster.nodes_changed());
+      if (!load) load.emplace(cluster, pods);
+      if (std::optional<Wait> wait = past_limit(cluster, *queue, *load)) return wait;
+    }
+    if (!pinned || within_quota(cluster, pods, *load)) return std::nullopt;
+    return wait_for_queue("pods that are not preemptible start only within the quota of queue \"",
+                          pods.front()->queue->name, "\".");
+  }
 
-    read.add(queue.changed);
-    const GpuAsk claimed = cluster.devices().gpus_for(pods);
-    Usage ask = claimed.total;
-    Queue before = queue;
-    before.used.add(claimed.counted, -1);
-    for (const Pod* pod : pods) {
-      ask.add(pod->shape->requests);
-      if (pod->node != nullptr) before.used.add(pod->shape->requests, -1);
+ private:
+  // What some pods come to in each pool that they are in, or are sure to go to.
+  struct Load {
+    Load(const Cluster& cluster, std::span<Pod* const> pods) {
+      std::map<PoolId, std::vector<const Pod*>> claimants;
+      for (const Pod* pod : pods) {
+        for (PoolId pool : pod->node != nullptr ? pod->node->pools : pod->home) {
+          GpuAsk& part = by_pool[pool];
+          part.total.add(pod->shape->requests);
+          if (pod->node != nullptr) part.counted.add(pod->shape->requests);
+          if (!pod->claims.empty()) claimants[pool].push_back(pod);
+        }
+      }
+      for (const auto& [pool, some] : claimants) {
+        const GpuAsk claimed = cluster.devices().gpus_for(some);
+        GpuAsk& part = by_pool[pool];
+        part.total.add(claimed.total);
+        part.counted.add(claimed.counted);
+        part.open = claimed.open;
+      }
     }
-    for (const auto& [resource, limit] : queue.limit) {
-      if (ask[resource] == 0 || before.used[resource] + ask[resource] <= limit) continue;
-      return wait(format_amount(resource, ask[resource]), " more ", resource, " would take queue \"",
-                  queue.name, "\" past its limit of ", format_amount(resource, limit), ".");
-    }
-    // One member, such as a launcher, need not ask for what the quota names: its fellows may.
-    const bool one_of_several = pods.size() == 1 && first.gang->members.size() > 1 && !queue.quota.empty();
-    // Claims that have no devices yet may still bring it.
-    const bool undecided = claimed.open && !queue.quota.empty();
-    if (pinned && (one_of_several || undecided ? before.exceeds_quota(ask) : !before.within_quota(ask))) {
-      return wait("pods that are not preemptible start only within the quota of queue \"", queue.name, "\".");
+
+    std::map<PoolId, GpuAsk> by_pool;
+  };
+
+  static Int128 use_with(const Cluster& cluster, const Queue& queue, PoolId pool, const GpuAsk& ask,
+                         const Name& resource) {
+    return std::max<Int128>(cluster.use_of(queue, pool, resource) - ask.counted[resource], 0) +
+           ask.total[resource];
+  }
+
+  static std::optional<Wait> past_limit(const Cluster& cluster, const Queue& queue, const Load& load) {
+    for (const auto& [pool, ask] : load.by_pool) {
+      for (const auto& [resource, limit] : queue.limit_in(pool)) {
+        const Int128 use = use_with(cluster, queue, pool, ask, resource);
+        if (ask.total[resource] == 0 || use <= limit) continue;
+        const bool for_held_room = use - queue.books(pool).reserved[resource] <= limit;
+        return wait_for_queue(format_amount(resource, ask.total[resource]), " more ", resource,
+                              " would take queue \"", queue.name, "\" past its limit of ",
+                              format_amount(resource, limit), where(cluster, pool), ".",
+                              for_held_room ? " The rest is reserved for another gang." : "");
+      }
     }
     return std::nullopt;
   }
 
-  static Wait wait(const auto&... parts) { return {Wait::Reason::kWaitingForQueue, absl::StrCat(parts...)}; }
+  static std::string where(const Cluster& cluster, PoolId id) {
+    if (id == kWholeCluster) return "";
+    const Pool& pool = cluster.nodes().pools()[id - 1];
+    return absl::StrCat(pool.kind == Pool::Kind::kShard ? " in shard \"" : " for GPU model \"", pool.name,
+                        "\"");
+  }
+
+  static bool within_quota(const Cluster& cluster, std::span<Pod* const> pods, const Load& load) {
+    const Pod& first = *pods.front();
+    const Queue& queue = *first.queue;
+    const GpuAsk& all = load.by_pool.at(kWholeCluster);
+    // One member, such as a launcher, need not ask for what the quota names: its fellows may. Claims that
+    // have no devices yet may still bring it.
+    const bool lenient =
+        ((pods.size() == 1 && first.gang->members.size() > 1) || all.open) && queue.has_quota();
+    auto passes = [&](Cover cover) {
+      return cover == Cover::kWithin || (lenient && cover != Cover::kBeyond);
+    };
+
+    if (first.node == nullptr) {
+      auto use = [&](PoolId pool, const Name& resource) {
+        return use_with(cluster, queue, pool, all, resource);
+      };
+      auto covers = [&](const auto& lane) {
+        return lane.first.includes(first.home) && passes(queue.cover(all.total, lane.first, use));
+      };
+      return passes(queue.cover(all.total, first.home, use)) ||
+             std::ranges::any_of(cluster.nodes().lanes(), covers);
+    }
+    auto use = [&](PoolId pool, const Name& resource) {
+      return use_with(cluster, queue, pool, load.by_pool.at(pool), resource);
+    };
+    Cover cover = Cover::kUnnamed;
+    for (const Pod* pod : pods) {
+      Usage ask = pod->claims.empty() ? Usage() : cluster.devices().gpus_for(std::array{pod}).total;
+      ask.add(pod->shape->requests);
+      cover = std::max(cover, queue.cover(ask, pod->node != nullptr ? pod->node->pools : pod->home, use));
+    }
+    return passes(cover);
+  }
 };
 
 }  // namespace muster

@@ -59,7 +59,9 @@ const std::vector<Entry>& entries() {
       plugin<DynamicResources>("DynamicResources"),
       plugin<NodeResourcesBalancedAllocation>("NodeResourcesBalancedAllocation"),
       plugin<ImageLocality>("ImageLocality", 1),
+      plugin<QueueAccess>("QueueAccess"),
       plugin<QueueLimit>("QueueLimit"),
+      plugin<PoolLimit>("PoolLimit"),
       plugin<GpuPacking>("GpuPacking", 5),
   };
   return kEntries;

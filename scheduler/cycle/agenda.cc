@@ -1,27 +1,11 @@
 #include "scheduler/cycle/agenda.h"
 
 #include <algorithm>
-#include <functional>
 #include <ranges>
-#include <tuple>
 
 #include "scheduler/cycle/roster.h"
 
 namespace muster {
-
-bool Agenda::Before::operator()(const Standing& a, const Turn& a_turn, const Standing& b,
-                                const Turn& b_turn) const {
-  if (a_turn.half_bound != b_turn.half_bound) return a_turn.half_bound;
-  for (const Order* plugin : profile->orders) {
-    if (const std::weak_ordering order = plugin->compare(a, b); std::is_neq(order)) return std::is_lt(order);
-  }
-  auto age = [](const Turn& turn) {
-    return std::tie(turn.elastic, turn.created, turn.ns, turn.pod, turn.gang);
-  };
-  return age(a_turn) < age(b_turn);
-}
-
-Agenda::Agenda(const Cluster& cluster, const Profile& profile) : cluster_(cluster), before_{&profile} {}
 
 void Agenda::hear(News news, absl::Time now) {
   while (next_alarm() <= now) line_up(alarms_.begin()->second);
@@ -34,6 +18,7 @@ void Agenda::hear(News news, absl::Time now) {
   std::ranges::sort(news.gangs);
   news.gangs.erase(std::ranges::unique(news.gangs).begin(), news.gangs.end());
   for (GangId gang : news.gangs) wake(gang);
+  lines_.reorder();
 }
 
 void Agenda::wake(GangId gang) {
@@ -57,20 +42,22 @@ void Agenda::line_up(GangId gang) {
             .pod = oldest.ref.name,
             .gang = gang};
   turn.standing.priority = std::ranges::max(census.waiting, {}, &Pod::priority)->priority;
+  for (Pod* pod : census.waiting) cluster_.set_prospects(*pod, chooser_.home_of(*pod), pod->futile);
   const bool holds_room = !turn.elastic && std::ranges::any_of(census.waiting, [](const Pod* pod) {
-    return !last_nomination(*pod).empty();
+    return pod->reserved || !last_nomination(*pod).empty();
   });
   if (!turn.half_bound && !holds_room) {
-    turn.standing.queue = oldest.queue->name;
-    turn.standing.queue_declared = oldest.queue->declared;
+    const Queue& queue = *oldest.queue;
+    turn.standing.queue = queue.name;
+    turn.standing.queue_declared = queue.declared;
+    if (!queue.user_label.empty()) turn.user = oldest.labels.value(queue.user_label);
+    for (const Pod* pod : census.waiting | std::views::take(std::max(census.missing(), 1)))
+      turn.ask.add(cluster_, *pod);
+    for (PoolId pool : turn.ask.home) {
+      if (cluster_.queue_tree().has_terms_for(pool)) turn.pool = pool;
+    }
   }
-  for (const Pod* pod : census.waiting | std::views::take(std::max(census.missing(), 1))) {
-    turn.ask.add(pod->shape->requests);
-    turn.ask.add(cluster_.devices().gpus_wanted(*pod));
-  }
-  std::unique_ptr<Line>& line = lines_[turn.standing.queue];
-  if (!line) line = std::make_unique<Line>(before_);
-  entry->turn = line->insert(std::move(turn)).first;
+  entry->turn = lines_.join(std::move(turn));
 }
 
 void Agenda::line_up_again(GangId gang, const Pod& next_member) {
@@ -79,11 +66,10 @@ void Agenda::line_up_again(GangId gang, const Pod& next_member) {
   // It has grown by one, and a census for each would make a large gang quadratic.
   --entry.waiting;
   --pending_.in_line;
-  Line& line = *lines_.at((*entry.turn)->standing.queue);
-  auto turn = line.extract(*entry.turn);
-  turn.value().created = next_member.created;
-  turn.value().pod = next_member.ref.name;
-  entry.turn = line.insert(std::move(turn)).position;
+  Turn turn = lines_.leave(*entry.turn);
+  turn.created = next_member.created;
+  turn.pod = next_member.ref.name;
+  entry.turn = lines_.join(std::move(turn));
 }
 
 void Agenda::sleep(GangId gang, Topics until, absl::Time alarm) {
@@ -123,11 +109,7 @@ void Agenda::remove(GangId gang) {
   const Entry& entry = found->second;
   pending_.*entry.state -= entry.waiting;
   pending_.gated -= entry.gated;
-  if (entry.turn) {
-    const auto line = lines_.find((*entry.turn)->standing.queue);
-    line->second->erase(*entry.turn);
-    if (line->second->empty()) lines_.erase(line);
-  }
+  if (entry.turn) lines_.leave(*entry.turn);
   for (const Topic& topic : entry.topics) {
     const auto sleepers = sleepers_.find(topic);
     if (sleepers == sleepers_.end()) continue;
@@ -138,46 +120,9 @@ void Agenda::remove(GangId gang) {
   entries_.erase(found);
 }
 
-void Agenda::begin_round() {
-  capacity_ = cluster_.nodes().capacity();
-  capacity_.add(cluster_.devices().capacity());
-  heads_ = {};
-  last_queue_ = Name();
-  // A heap's layout depends on the order of pushes, but what it yields does not.
-  for (const auto& [queue, line] : lines_) push_head(queue);
-}
-
-void Agenda::push_head(const Name& name) {
-  const auto line = lines_.find(name);
-  if (name.empty() || line == lines_.end()) return;
-  const Queue& queue = *cluster_.find_queue(name);
-  const Turn& first = *line->second->begin();
-  Head head{first.standing, &first};
-  head.standing.within_quota = queue.within_quota(first.ask);
-  head.standing.weighted_share = queue.weighted_share(capacity_);
-  std::vector<Head>& heap = heads_[queue.declared ? 1 : 0];
-  heap.push_back(std::move(head));
-  std::ranges::push_heap(heap, std::bind_front(&Agenda::after, this));
-}
-
 const Gang* Agenda::next() {
-  // Of all queues, only the one that just had its turn stands differently.
-  push_head(std::exchange(last_queue_, Name()));
-  if (const auto repairs = lines_.find(Name()); repairs != lines_.end()) {
-    repaired_ = true;
-    return cluster_.find_gang(repairs->second->begin()->gang);
-  }
-  if (std::exchange(repaired_, false)) begin_round();
-  auto& [undeclared, declared] = heads_;
-  if (undeclared.empty() && declared.empty()) return nullptr;
-  std::vector<Head>& heap =
-      undeclared.empty() || (!declared.empty() && after(undeclared.front(), declared.front())) ? declared
-                                                                                               : undeclared;
-  std::ranges::pop_heap(heap, std::bind_front(&Agenda::after, this));
-  const Turn& turn = *heap.back().turn;
-  heap.pop_back();
-  last_queue_ = turn.standing.queue;
-  return cluster_.find_gang(turn.gang);
+  const Turn* turn = lines_.next();
+  return turn != nullptr ? cluster_.find_gang(turn->gang) : nullptr;
 }
 
 }  // namespace muster

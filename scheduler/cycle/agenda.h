@@ -2,18 +2,15 @@
 // announced, or backs off until a time.
 #pragma once
 
-#include <array>
-#include <map>
 #include <optional>
 #include <set>
-#include <string>
-#include <vector>
 
 #include <absl/container/flat_hash_map.h>
 #include <absl/container/flat_hash_set.h>
 #include <absl/time/time.h>
 
-#include "framework/profile.h"
+#include "scheduler/cycle/lines.h"
+#include "scheduler/cycle/node_chooser.h"
 
 namespace muster {
 
@@ -29,15 +26,17 @@ struct PendingPods {
 
 class Agenda {
  public:
-  Agenda(const Cluster& cluster, const Profile& profile);
+  Agenda(Cluster& cluster, const Profile& profile, NodeChooser& chooser)
+      : cluster_(cluster), chooser_(chooser), lines_(cluster, profile) {}
 
   // Wakes the gangs that the news or the time concerns.
   void hear(News news, absl::Time now);
 
   // Half-bound gangs come first, then those that hold room, then the queues' first gangs in the Order
-  // plugins' order. Call begin_round() once, then for each next() one of line_up_again() and sleep().
-  void begin_round();
+  // plugins' order. Each next() is followed by one of line_up_again() and sleep().
   const Gang* next();
+  // Queues other than the last turn's stand differently.
+  void reorder() { lines_.reorder(); }
   void line_up_again(GangId gang, const Pod& next_member);
   void sleep(GangId gang, Topics until, absl::Time alarm);
 
@@ -49,35 +48,11 @@ class Agenda {
   const PendingPods& pending() const { return pending_; }
 
  private:
-  // Holds no pointer, because the Cluster changes before the Agenda hears of it.
-  struct Turn {
-    Standing standing;  // Its queue is empty for a gang that is half-bound or holds room: those share a line.
-    bool half_bound = false;
-    bool elastic = false;  // The gang has reached its minimum.
-    absl::Time created;
-    Name ns;
-    std::string pod;
-    GangId gang = 0;
-    Usage ask;
-  };
-
-  struct Before {
-    const Profile* profile;
-    bool operator()(const Standing& a, const Turn& a_turn, const Standing& b, const Turn& b_turn) const;
-    bool operator()(const Turn& a, const Turn& b) const { return (*this)(a.standing, a, b.standing, b); }
-  };
-  using Line = std::set<Turn, Before>;
-
-  struct Head {
-    Standing standing;
-    const Turn* turn;
-  };
-
   struct Entry {
     int PendingPods::* state = &PendingPods::asleep;
     int waiting = 0;
     int gated = 0;
-    std::optional<Line::iterator> turn;
+    std::optional<Lines::Place> turn;
     Topics topics;
     absl::Time alarm = absl::InfinitePast();
   };
@@ -87,23 +62,14 @@ class Agenda {
   void remove(GangId gang);
   void wake(GangId gang);
   void line_up(GangId gang);
-  void push_head(const Name& queue);
-  bool after(const Head& a, const Head& b) const { return before_(b.standing, *b.turn, a.standing, *a.turn); }
 
-  const Cluster& cluster_;
-  Before before_;
+  Cluster& cluster_;
+  NodeChooser& chooser_;
+  Lines lines_;
   absl::flat_hash_map<GangId, Entry> entries_;
-  absl::flat_hash_map<Name, std::unique_ptr<Line>> lines_;  // By queue. None is empty.
   absl::flat_hash_map<Topic, absl::flat_hash_set<GangId>> sleepers_;
   std::set<std::pair<absl::Time, GangId>> alarms_;
   PendingPods pending_;
-
-  // One heap for undeclared queues and one for declared ones. Priority orders only the first kind
-  // among themselves, so a single heap would have no consistent order.
-  std::array<std::vector<Head>, 2> heads_;
-  Usage capacity_;
-  Name last_queue_;
-  bool repaired_ = false;  // Repairs change shares and lines, so the heaps are then built anew.
 };
 
 }  // namespace muster

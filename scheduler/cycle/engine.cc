@@ -38,30 +38,40 @@ absl::Time Engine::due() const {
   if (may_place || cluster_.has_news() || dispatch_.has_ready() || !plan_.empty())
     return absl::InfinitePast();
   return std::min({configured_->agenda.next_alarm(), grace_periods_.next_lapse(cluster_),
+                   cluster_.next_overdue(), use_history_.next_sample(cluster_),
                    evictions_.empty() ? absl::InfiniteFuture() : evictions_.front().first});
 }
 
 Plan Engine::run(absl::Time now) {
-  auto& [profiles, chooser, agenda] = *configured_;
+  auto& [profiles, chooser, entitlements, agenda] = *configured_;
   for (; !evictions_.empty() && evictions_.front().first <= now; evictions_.pop_front())
     cluster_.forget_eviction(evictions_.front().second);
+  cluster_.mark_overdue(now);
+  plan_.recent_use = use_history_.sample(cluster_, now);
+  reservations_.tidy(cluster_, now);
   News news = cluster_.take_news();
   grace_periods_.hear(cluster_, news, now);
   chooser.announce_room(news);
+  entitlements.hear(news);
   agenda.hear(std::move(news), now);
 
-  const Workbench bench{
-      cluster_,          profiles, chooser, options_.served_shards, now, grace_periods_.any_lapsed(),
-      *options_.observer};
-  Turns turns(bench, dispatch_, plan_);
+  const Workbench bench{cluster_,
+                        profiles,
+                        chooser,
+                        entitlements,
+                        options_.served_shards,
+                        now,
+                        grace_periods_.lapsed(),
+                        *options_.observer};
+  Turns turns(bench, reservations_, dispatch_, plan_);
   // An elastic gang grows by one member a turn, and keeps its roster between turns.
   absl::flat_hash_map<GangId, Roster> rosters;
-  agenda.begin_round();
   for (int turn = 0; turn < kMaxTurnsPerCycle && dispatch_.outstanding() < options_.max_outstanding; ++turn) {
     const Gang* gang = agenda.next();
     if (gang == nullptr) break;
     const auto [entry, first_turn] = rosters.try_emplace(gang->id);
     Roster& roster = entry->second;
+    const size_t preemptions = plan_.preemptions.size();
     bench.observer.turn_began();
     if (first_turn) {
       roster = turns.open(*gang);
@@ -74,8 +84,8 @@ Plan Engine::run(absl::Time now) {
       agenda.sleep(gang->id, std::move(roster.read), roster.alarm);
       rosters.erase(entry);
     }
-    // Evictions change other gangs' censuses, which the agenda and the rosters have to hear of first.
-    if (!plan_.preemptions.empty()) break;
+    if (turns.disturbed_others()) break;
+    if (plan_.preemptions.size() > preemptions) agenda.reorder();
   }
   plan_.starts = dispatch_.take_ready();
   return std::exchange(plan_, {});

@@ -16,6 +16,8 @@
 #include "scheduler/cycle/grace.h"
 #include "scheduler/cycle/node_chooser.h"
 #include "scheduler/cycle/observer.h"
+#include "scheduler/cycle/reservations.h"
+#include "scheduler/cycle/use_history.h"
 
 namespace muster {
 
@@ -34,6 +36,8 @@ class Engine {
   void configure(Policy policy, Profiles profiles);
   void apply(Change change) { cluster_.apply(std::move(change)); }
   void settle(const Outcome& outcome, absl::Time now);
+  // Takes up what an earlier leader's Plans said of past use.
+  void restore(const RecentUse& recent) { use_history_.restore(recent); }
 
   // When run() next has something to do: the infinite past for at once, and the infinite future for
   // not before the next Change or Outcome.
@@ -47,11 +51,15 @@ class Engine {
  private:
   // Everything that refers to the plugins, and so is replaced with them.
   struct Configured {
-    Configured(const Cluster& cluster, Profiles new_profiles)
-        : profiles(std::move(new_profiles)), chooser(cluster, profiles), agenda(cluster, profiles.base) {}
+    Configured(Cluster& cluster, Profiles new_profiles)
+        : profiles(std::move(new_profiles)),
+          chooser(cluster, profiles),
+          entitlements(cluster),
+          agenda(cluster, profiles.base, chooser) {}
 
     Profiles profiles;
     NodeChooser chooser;
+    Entitlements entitlements;
     Agenda agenda;
   };
 
@@ -62,6 +70,8 @@ class Engine {
   Cluster cluster_;
   std::unique_ptr<Configured> configured_;
   GracePeriods grace_periods_;
+  Reservations reservations_;
+  UseHistory use_history_;
   Dispatch dispatch_;
   std::deque<std::pair<absl::Time, PodRef>> evictions_;  // With when budgets stop counting each.
   Plan plan_;                                            // What the next run() returns, less the Starts.

@@ -7,19 +7,10 @@
 #include <absl/container/flat_hash_set.h>
 #include <absl/strings/str_cat.h>
 
+#include "scheduler/cycle/topology.h"
+
 namespace muster {
 namespace {
-
-// The largest share of the cluster that the pod asks for in any resource.
-double size_of(const Pod& pod, const Usage& capacity) {
-  double size = 0;
-  for (const auto& [resource, amount] : pod.shape->requests) {
-    if (resource == kPods) continue;
-    size = std::max(
-        size, static_cast<double>(amount) / static_cast<double>(std::max<Int128>(capacity[resource], 1)));
-  }
-  return size;
-}
 
 // A stable sort that works out each key once.
 std::vector<Member> sorted_by(std::span<const Member> members, auto key_of) {
@@ -44,26 +35,43 @@ struct Shortfall {
 class Search {
  public:
   // `shortfall` is null if nobody asks why.
-  Search(const Workbench& bench, Transaction& transaction, Topics& read, int needed, Shortfall* shortfall)
-      : bench_(bench), transaction_(transaction), read_(read), needed_(needed), shortfall_(shortfall) {}
+  Search(const Workbench& bench, Transaction& transaction, Roster& roster, int needed, Shortfall* shortfall)
+      : bench_(bench),
+        transaction_(transaction),
+        roster_(roster),
+        read_(roster.read),
+        needed_(needed),
+        shortfall_(shortfall) {}
 
   bool run(std::span<const Member> members) {
-    const Usage& capacity = bench_.cluster.nodes().capacity();
-    const std::vector<Member> smallest_first =
-        sorted_by(members, [&](const Member& m) { return size_of(*m.pod, capacity); });
-    const auto least = smallest_first | std::views::take(needed_) | std::views::transform(&Member::pod) |
-                       std::ranges::to<std::vector>();
-    if (!admitted(least)) return false;
+    picks_ = std::ssize(members) > needed_;
+    if (shortfall_ == nullptr && !picks_) {
+      const Ranking& ranking = bench_.chooser.ranking(members.front());
+      if (!ranking.fits(ranking.best())) return false;
+    }
+    // Members that are otherwise alike go in order of rank, so that neighbours end up side by side.
+    const bool topological = roster_.topology != Topology();
+    auto rank_of = [&](const Member& m) {
+      return topological ? std::pair(m.pod->role.text(), m.pod->ordinal.value_or(0))
+                         : std::pair(std::string_view(), 0);
+    };
+    auto size_of = [&](const Member& m) {
+      return dominant_share(m.pod->shape->requests, bench_.cluster.nodes().capacity());
+    };
+    smallest_first_ = sorted_by(members, [&](const Member& m) { return std::pair(size_of(m), rank_of(m)); });
+    if (!admitted(picks_ ? required_first(roster_, pods_of(smallest_first_)) : pods_of(members)))
+      return false;
 
     // A pod whose binding was refused goes last, so that an elastic gang can start without it.
-    const std::vector<Member> hardest_first = sorted_by(members, [&](const Member& m) {
+    hardest_first_ = sorted_by(members, [&](const Member& m) {
       const int fitting = bench_.chooser.ranking(m).count(Verdict::Kind::kFits);
-      return std::tuple(m.pod->refusals, fitting, -size_of(*m.pod, capacity));
+      return std::tuple(m.pod->refusals, fitting, -size_of(m), rank_of(m));
     });
-    const bool may_pick = std::ssize(members) > needed_ &&
-                          !std::ranges::equal(hardest_first, smallest_first, {}, &Member::pod, &Member::pod);
-    return attempt(hardest_first) || (may_pick && attempt(smallest_first)) ||
-           attempt_each_domain(hardest_first);
+    if (!topological && roster_.lanes.empty()) return attempt_area();
+    return std::ranges::any_of(areas_for(bench_, roster_, members, needed_), [&](const Area& area) {
+      area_ = &area;
+      return attempt_area();
+    });
   }
 
  private:
@@ -73,15 +81,33 @@ class Search {
     return !wait;
   }
 
+  bool attempt_area() {
+    return attempt(hardest_first_) ||
+           (picks_ && !std::ranges::equal(hardest_first_, smallest_first_, {}, &Member::pod, &Member::pod) &&
+            attempt(smallest_first_)) ||
+           attempt_each_domain(hardest_first_);
+  }
+
+  bool in_area(const Node* node) const {
+    return area_ == nullptr ||
+           std::ranges::any_of(*area_, [&](const auto& nodes) { return std::ranges::contains(nodes, node); });
+  }
+
   Node* choose(const Member& member) {
     if (tied_.contains(member.pod)) return bench_.chooser.choose(member, domain_, read_);
     // The room that was cleared for it, so that it takes nobody else's.
-    if (const Name& nominated = last_nomination(*member.pod); !nominated.empty()) {
-      const Node* only = bench_.cluster.nodes().find(nominated);
-      if (Node* node = only != nullptr ? bench_.chooser.choose(member, std::span(&only, 1), read_) : nullptr)
-        return node;
+    if (const Node* only = promised_node(bench_, roster_, *member.pod); only != nullptr && in_area(only)) {
+      if (Node* node = bench_.chooser.choose(member, std::span(&only, 1), read_)) return node;
     }
-    return bench_.chooser.choose(member, std::nullopt, read_);
+    if (!roster_.pins.empty()) return nullptr;
+    if (area_ == nullptr) return bench_.chooser.choose(member, std::nullopt, read_);
+    // A list that was full for the member before is full for one like it.
+    if (std::exchange(last_shape_, member.pod->shape.get()) != member.pod->shape.get()) list_ = 0;
+    for (; list_ < area_->size(); ++list_) {
+      if (Node* node = bench_.chooser.choose(member, (*area_)[list_], read_)) return node;
+    }
+    last_shape_ = nullptr;
+    return nullptr;
   }
 
   bool try_place(const Member& member) {
@@ -97,26 +123,36 @@ class Search {
 
   bool attempt(std::vector<Member> left) {
     const Transaction::Mark start = transaction_.mark();
+    last_shape_ = nullptr;
+    std::vector<RoleMinimum> owed = picks_ ? roster_.missing_of_roles : std::vector<RoleMinimum>();
     std::vector<Pod*> placed;
-    // A member that fails is retried after the rest: its affinity may be to one of them.
+    // A member that fails is retried after the rest: its affinity may be to one of them. Members that no
+    // role's minimum needs wait until every role has its own.
+    Member failed;
     for (ptrdiff_t before = -1; std::ssize(placed) > before && std::ssize(placed) < needed_;) {
       before = std::ssize(placed);
-      std::vector<Member> failed;
+      std::vector<Member> later;
+      failed = {};
       for (const Member& member : left) {
         if (std::ssize(placed) == needed_) break;
-        if (try_place(member)) {
+        const auto role = std::ranges::find(owed, member.pod->role, &RoleMinimum::role);
+        if (!owed.empty() && role == owed.end()) {
+          later.push_back(member);
+        } else if (try_place(member)) {
           placed.push_back(member.pod);
+          if (role != owed.end() && --role->members == 0) owed.erase(role);
         } else {
-          failed.push_back(member);
+          later.push_back(member);
+          if (failed.pod == nullptr) failed = member;
         }
       }
-      left = std::move(failed);
+      left = std::move(later);
     }
     if (std::ssize(placed) == needed_) {
       if (admitted(placed)) return true;
     } else if (shortfall_ != nullptr && std::ssize(placed) > shortfall_->most_placed) {
       shortfall_->most_placed = static_cast<int>(placed.size());
-      shortfall_->explanation = bench_.chooser.explain(left.front());
+      shortfall_->explanation = bench_.chooser.explain(failed, roster_.topology.required);
     }
     transaction_.roll_back(start);
     return false;
@@ -125,7 +161,7 @@ class Search {
   // Affinity among the members ties the gang to the domain of whichever is placed first. The best node
   // for that one may lie in a domain too small for the rest.
   bool attempt_each_domain(const std::vector<Member>& members) {
-    const PodTerm* tie = needed_ > 1 ? find_tie(members) : nullptr;
+    const PodTerm* tie = needed_ > 1 && roster_.pins.empty() ? find_tie(members) : nullptr;
     if (tie == nullptr) return false;
     for (const auto& [pod, shard] : members) {
       if (std::ranges::contains(pod->relations.terms, *tie) ||
@@ -136,13 +172,20 @@ class Search {
     const NodeTable& nodes = bench_.cluster.nodes();
     const Domains& domains = nodes.domains(tie->topology_key);
     std::vector<std::vector<const Node*>> nodes_in(domains.count);
-    for (const Node* node : nodes.by_name()) {
+    auto sort_in = [&](const Node* node) {
       if (domains.of_node[node->id] != Domains::kNone) nodes_in[domains.of_node[node->id]].push_back(node);
+    };
+    if (area_ == nullptr) {
+      std::ranges::for_each(nodes.by_name(), sort_in);
+    } else {
+      std::ranges::for_each(*area_ | std::views::join, sort_in);
     }
-    return std::ranges::any_of(nodes_in, [&](const std::vector<const Node*>& domain) {
+    const bool placed = std::ranges::any_of(nodes_in, [&](const std::vector<const Node*>& domain) {
       domain_ = domain;
-      return attempt(members);
+      return !domain.empty() && attempt(members);
     });
+    tied_.clear();
+    return placed;
   }
 
   // The required affinity to a fellow member whose domains are the smallest.
@@ -166,36 +209,45 @@ class Search {
 
   const Workbench& bench_;
   Transaction& transaction_;
+  const Roster& roster_;
   Topics& read_;
   const int needed_;
   Shortfall* shortfall_;
+  bool picks_ = false;  // There are more members than are needed.
+  std::vector<Member> smallest_first_;
+  std::vector<Member> hardest_first_;
+  const Area* area_ = nullptr;  // Null for all nodes.
+  size_t list_ = 0;
+  const Shape* last_shape_ = nullptr;
   absl::flat_hash_set<const Pod*> tied_;
   Scope domain_;
 };
 
 }  // namespace
 
-bool try_members(const Workbench& bench, Transaction& transaction, Topics& read,
+bool try_members(const Workbench& bench, Transaction& transaction, Roster& roster,
                  std::span<const Member> members, int needed) {
-  return Search(bench, transaction, read, needed, nullptr).run(members);
+  return Search(bench, transaction, roster, needed, nullptr).run(members);
 }
 
 std::optional<Wait> place_members(const Workbench& bench, Transaction& transaction, Roster& roster,
                                   std::span<const Member> members, int needed) {
   Shortfall shortfall;
-  const bool placed = Search(bench, transaction, roster.read, needed, &shortfall).run(members);
+  const bool placed = Search(bench, transaction, roster, needed, &shortfall).run(members);
   bench.observer.phase_ended(Observer::Phase::kSearch, *members.front().pod, placed);
   if (placed) return std::nullopt;
 
   for (const Member& member : members) bench.chooser.watch_for_reasons(member, roster.read);
   if (shortfall.most_placed < 0)
     return Wait{shortfall.refusal->reason, roster.about_gang(shortfall.refusal->message)};
+  const Name& key = roster.topology.required;
+  const std::string within = key.empty() ? "" : absl::StrCat(" within one value of \"", key, "\"");
   std::string view;
   if (roster.missing == 0) {
     view = absl::StrCat("this member is above the minimum of ", roster.minimum, ". ");
   } else if (!roster.gang->name.empty()) {
     view = absl::StrCat(roster.minimum - needed + shortfall.most_placed, " of ", roster.minimum,
-                        " members fit. ");
+                        " members fit", within, ". ");
   }
   return Wait{Wait::Reason::kUnschedulable, roster.about_gang(view + shortfall.explanation)};
 }

@@ -10,7 +10,7 @@
 namespace muster {
 
 // Places `needed` of `members` in the Transaction, or leaves it as it is.
-bool try_members(const Workbench& bench, Transaction& transaction, Topics& read,
+bool try_members(const Workbench& bench, Transaction& transaction, Roster& roster,
                  std::span<const Member> members, int needed);
 
 // The same, but on failure says why, and adds to `roster.read` what could change the answer.

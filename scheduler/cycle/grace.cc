@@ -24,8 +24,10 @@ void GracePeriods::update(Cluster& cluster, GangId id, News& news, absl::Time no
 
   // Planned members do not count, or a binding that is always refused would keep restarting the clock.
   const Census census = take_census(*gang);
-  const int bound = census.placed - census.planned;
-  const bool is_short = bound + census.succeeded > 0 && bound + census.succeeded < census.minimum;
+  const bool lacks_a_role =
+      std::ranges::any_of(census.roles, [](const auto& role) { return role.second.surplus() < 0; });
+  const bool is_short = census.surplus() > -census.minimum && (census.surplus() < 0 || lacks_a_role);
+  cluster.set_spare(*gang, census.minimum > 0 && census.surplus() > 0);
   gang->short_since = is_short ? std::optional(gang->short_since.value_or(now)) : std::nullopt;
   gang->lapsed = is_short && *gang->short_since + cluster.policy().eviction.gang_grace_period <= now;
   if (gang->lapsed) {

@@ -1,11 +1,10 @@
 // Times the gangs that have started and are below their minimum, and marks them lapsed once that has
-// lasted longer than the grace period.
+// lasted longer than the grace period. The same count marks those that have members to spare.
 #pragma once
 
 #include <set>
 #include <utility>
 
-#include <absl/container/flat_hash_set.h>
 #include <absl/time/time.h>
 
 #include "framework/cluster.h"
@@ -18,13 +17,13 @@ class GracePeriods {
   void hear(Cluster& cluster, News& news, absl::Time now);
 
   absl::Time next_lapse(const Cluster& cluster) const;
-  bool any_lapsed() const { return !lapsed_.empty(); }
+  const std::set<GangId>& lapsed() const { return lapsed_; }
 
  private:
   void update(Cluster& cluster, GangId id, News& news, absl::Time now);
 
   std::set<std::pair<absl::Time, GangId>> running_;  // By when each fell short. Some have since gone.
-  absl::flat_hash_set<GangId> lapsed_;
+  std::set<GangId> lapsed_;
 };
 
 }  // namespace muster

@@ -23,7 +23,7 @@ Verdict run_tests(const std::vector<NodeTest>& tests, const Node& node) {
 
 }  // namespace
 
-const Ranking& NodeChooser::ranking(const Pod& pod, const Name& shard) {
+NodeChooser::CachedRanking& NodeChooser::cached(const Pod& pod, const Name& shard) {
   const Key key = key_of(pod, shard);
   auto cached = rankings_.find(key);
   if (cached == rankings_.end()) {
@@ -39,8 +39,33 @@ const Ranking& NodeChooser::ranking(const Pod& pod, const Name& shard) {
             .first;
   }
   cached->second.last_use = ++uses_;
-  cached->second.ranking->refresh(cluster_.nodes());
-  return *cached->second.ranking;
+  return cached->second;
+}
+
+const Ranking& NodeChooser::ranking(const Pod& pod, const Name& shard) {
+  Ranking& ranking = *cached(pod, shard).ranking;
+  ranking.refresh(cluster_.nodes());
+  return ranking;
+}
+
+Pools NodeChooser::home_of(const Pod& pod) {
+  const NodeTable& nodes = cluster_.nodes();
+  Pools home;
+  if (nodes.pools().empty()) return home;
+  Topics unused;  // Whatever the pod comes to wait for, it watches the nodes.
+  const Name shard = shard_for(pod, unused);
+  CachedRanking& entry = cached(pod, shard);
+  if (std::exchange(entry.nodes_version, nodes.version()) != nodes.version()) {
+    entry.ranking->refresh(nodes);
+    std::optional<Pools> common;
+    for (const Node* node : nodes.by_name()) {
+      if (entry.ranking->could_fit(node->id)) common = common.value_or(node->pools).common_with(node->pools);
+    }
+    entry.narrowest = common.value_or(Pools()).narrowest();
+  }
+  home.add(nodes.pool_of({Pool::Kind::kShard, shard}));
+  if (!home.contains(entry.narrowest)) home.add(entry.narrowest);
+  return home;
 }
 
 Name NodeChooser::shard_for(const Pod& pod, Topics& read) {
@@ -71,25 +96,20 @@ bool NodeChooser::reads_other_nodes(const Member& member) const {
   return !prepare_tests(member, unused).empty();
 }
 
-// False if no pod on the node is `gone`.
-bool NodeChooser::fits_without(const Key& key, const Node& node, auto gone) {
-  const auto& [shape, shard, profile] = key;
-  return node.exists && std::ranges::any_of(node.pods, [&](const Pod* pod) { return gone(*pod); }) &&
-         judge(*profile, shard, *shape, without(node, gone)).verdict.ok();
+const std::map<Name, NodeId>& NodeChooser::openings(const Member& member) {
+  const Profile& profile = profiles_.of(member.pod->scheduler, member.shard);
+  const Shape& shape = *member.pod->shape;
+  return cached(*member.pod, member.shard).openings.refresh(cluster_.nodes(), [&](const Node& node) {
+    return node.departing > 0 &&
+           fits_without(profile, member.shard, shape, node, [](const Pod& pod) { return pod.departing(); });
+  });
 }
 
-// Whether the room that the shape lacks on this node is, or will be, held for a nominated pod.
-bool NodeChooser::is_reserved(const Key& key, const Node& node) {
-  const auto& [shape, shard, profile] = key;
-  return std::ranges::any_of(node.pods, &Pod::nominated) &&
-         !judge(*profile, shard, *shape, node).verdict.ok() &&
-         fits_without(key, node, [](const Pod& pod) { return pod.nominated || pod.leaving(); });
-}
-
-bool NodeChooser::any_node_reserved(const Member& member) const {
-  const Key key = key_of(*member.pod, member.shard);
-  return std::ranges::any_of(cluster_.nominated(),
-                             [&](const Pod* pod) { return is_reserved(key, *pod->node); });
+bool NodeChooser::any_node_held(const Member& member) {
+  if (cluster_.nominated().empty()) return false;
+  const Profile& profile = profiles_.of(member.pod->scheduler, member.shard);
+  auto held = [&](const Node& node) { return is_held(profile, member.shard, *member.pod->shape, node); };
+  return !cached(*member.pod, member.shard).held.refresh(cluster_.nodes(), held).empty();
 }
 
 Node* NodeChooser::choose(const Member& member, Scope scope, Topics& read) {
@@ -146,7 +166,7 @@ Node* NodeChooser::choose(const Member& member, Scope scope, Topics& read) {
   return &nodes[feasible[best]->id];
 }
 
-std::string NodeChooser::explain(const Member& member) {
+std::string NodeChooser::explain(const Member& member, const Name& topology_key) {
   const NodeTable& nodes = cluster_.nodes();
   const Ranking& ranked = ranking(member);
   std::map<std::string, int, std::less<>> counts;
@@ -164,19 +184,26 @@ std::string NodeChooser::explain(const Member& member) {
     Topics unused;
     const std::vector<NodeTest> tests = prepare_tests(member, unused);
     absl::flat_hash_map<std::string_view, int> failures;
+    int elsewhere = 0;
+    int unlabelled = 0;
     for (const Node* node : nodes.by_name()) {
       const Verdict verdict = ranked.fits(node->id) ? run_tests(tests, *node) : Verdict::fits();
       if (!verdict.ok()) ++failures[verdict.reason];
+      if (!verdict.ok() || !ranked.fits(node->id) || topology_key.empty()) continue;
+      ++(node->labels.find(topology_key) != nullptr ? elsewhere : unlabelled);
     }
     for (const auto& [reason, count] : failures) counts[std::string(reason)] += count;
+    if (elsewhere > 0)
+      counts[absl::StrCat("node(s) had another value of \"", topology_key, "\"")] = elsewhere;
+    if (unlabelled > 0) counts[absl::StrCat("node(s) had no label \"", topology_key, "\"")] = unlabelled;
   }
   std::vector<std::string> entries;
   entries.reserve(counts.size());
   for (const auto& [phrase, count] : counts) entries.push_back(absl::StrCat(count, " ", phrase));
   std::ranges::sort(entries);
-  return absl::StrCat(
-      "0/", nodes.count(), " nodes are available", entries.empty() ? "" : ": ", absl::StrJoin(entries, ", "),
-      ".", any_node_reserved(member) ? " Room that it could use is reserved for another gang." : "");
+  return absl::StrCat("0/", nodes.count(), " nodes are available", entries.empty() ? "" : ": ",
+                      absl::StrJoin(entries, ", "), ".",
+                      any_node_held(member) ? " Room that it could use is reserved for another gang." : "");
 }
 
 void NodeChooser::watch_for_room(const Member& member, Topics& read) {
@@ -192,9 +219,14 @@ void NodeChooser::watch_for_reasons(const Member& member, Topics& read) {
   for (const auto& [judgement, count] : ranked.groups()) {
     if (count > 0) room.reported.push_back(judgement);
   }
-  room.reported_reserved = any_node_reserved(member);
+  room.reported_reserved = any_node_held(member);
   read.add(room.new_reason);
   if (room.reported_reserved) read.add(cluster_.last_hold_ended());
+}
+
+void NodeChooser::watch_for_held_room(const Member& member, Topics& read) {
+  watch_for_room(member, read);
+  read.add(rooms_[key_of(*member.pod, member.shard)].held);
 }
 
 void NodeChooser::watch_for_victims(const Member& member, int32_t priority, Topics& read) {
@@ -225,6 +257,7 @@ void NodeChooser::announce_room(News& news) {
 void NodeChooser::announce_room(const Key& key, const Room& room, std::span<const Node* const> freed,
                                 News& news) {
   const auto& [shape, shard, profile] = key;
+  auto held = [&](const Node* node) { return is_held(*profile, shard, *shape, *node); };
   bool fits = false;
   bool new_reason = false;
   for (const Node* node : freed) {
@@ -232,17 +265,19 @@ void NodeChooser::announce_room(const Key& key, const Room& room, std::span<cons
     fits = judgement.verdict.ok();
     if (fits) break;
     new_reason = new_reason || !std::ranges::contains(room.reported, judgement) ||
-                 (!room.reported_reserved && is_reserved(key, *node));
+                 (!room.reported_reserved && held(node));
   }
   if (fits) news.announce(room.fits);
   if (new_reason) news.announce(room.new_reason);
+  if (room.held.watched() && std::ranges::any_of(freed, held)) news.announce(room.held);
   for (const auto& [priority, topic] : room.by_evicting) {
     // More than any one gang may evict, which costs only a needless turn.
     auto could_go = [&](const Pod& pod) {
-      return pod.priority < priority || pod.condemned || (pod.gang != nullptr && pod.gang->lapsed);
+      return pod.priority < priority || pod.departing() || (pod.gang != nullptr && pod.gang->lapsed);
     };
-    if (fits ||
-        std::ranges::any_of(freed, [&](const Node* node) { return fits_without(key, *node, could_go); })) {
+    if (fits || std::ranges::any_of(freed, [&](const Node* node) {
+          return fits_without(*profile, shard, *shape, *node, could_go);
+        })) {
       news.announce(topic);
     }
   }

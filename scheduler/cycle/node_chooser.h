@@ -11,7 +11,7 @@
 #include <absl/container/flat_hash_map.h>
 
 #include "framework/profile.h"
-#include "scheduler/cycle/ranking.h"
+#include "scheduler/cycle/outlook.h"
 
 namespace muster {
 
@@ -31,21 +31,31 @@ class NodeChooser {
   // The shard that the pod names, else the default one, unless only others could ever take it.
   Name shard_for(const Pod& pod, Topics& read);
 
+  // The pools that hold every node that could take the pod.
+  Pools home_of(const Pod& pod);
+
   // Null if no node fits.
   Node* choose(const Member& member, Scope scope, Topics& read);
-  // In kube-scheduler's form: `0/4 nodes are available: 4 Insufficient cpu.`
-  std::string explain(const Member& member);
+  // In kube-scheduler's form: `0/4 nodes are available: 4 Insufficient cpu.` Nodes that the member fits
+  // are put down to `topology_key`, if there is one.
+  std::string explain(const Member& member, const Name& topology_key = {});
 
   // Whether a ClusterFilter has something to say about the member.
   bool reads_other_nodes(const Member& member) const;
 
   // Up to date, and valid until the next call to any method.
   const Ranking& ranking(const Member& member) { return ranking(*member.pod, member.shard); }
+  // Likewise: the nodes with departing pods that it will fit once those have gone.
+  const std::map<Name, NodeId>& openings(const Member& member);
+  // Whether room that it could use is, or will be, held for a nominated pod.
+  bool any_node_held(const Member& member);
 
   // Adds to `read` the Topics of any change to nodes that could let the member in.
   void watch_for_room(const Member& member, Topics& read);
   // The same, and of any that would give it a new reason to wait.
   void watch_for_reasons(const Member& member, Topics& read);
+  // The same, for a change after which it could fit in room that is held.
+  void watch_for_held_room(const Member& member, Topics& read);
   // The same, for a change after which it could fit by evicting pods below `priority`.
   void watch_for_victims(const Member& member, int32_t priority, Topics& read);
   // Announces those Topics for the nodes that `news` says were freed.
@@ -57,12 +67,17 @@ class NodeChooser {
   struct CachedRanking {
     std::unique_ptr<Ranking> ranking;
     uint64_t last_use = 0;
+    Outlook openings;
+    Outlook held;
+    PoolId narrowest = kWholeCluster;  // That holds all nodes that could take the shape, at this version.
+    uint64_t nodes_version = 0;
   };
 
   // Stands for all pods of one shape and shard that wait for room.
   struct Room {
     Topic fits;
     Topic new_reason;
+    Topic held;
     std::vector<Judgement> reported;  // Any other is a new reason.
     bool reported_reserved = false;
     std::map<int32_t, Topic> by_evicting;  // By priority.
@@ -71,11 +86,9 @@ class NodeChooser {
   Key key_of(const Pod& pod, const Name& shard) const {
     return {pod.shape, shard, &profiles_.of(pod.scheduler, shard)};
   }
+  CachedRanking& cached(const Pod& pod, const Name& shard);
   const Ranking& ranking(const Pod& pod, const Name& shard);
-  bool any_node_reserved(const Member& member) const;
-  static bool fits_without(const Key& key, const Node& node, auto gone);
   static void announce_room(const Key& key, const Room& room, std::span<const Node* const> freed, News& news);
-  static bool is_reserved(const Key& key, const Node& node);
   std::vector<NodeTest> prepare_tests(const Member& member, Topics& read) const;
 
   const Cluster& cluster_;

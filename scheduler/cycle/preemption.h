@@ -1,5 +1,4 @@
-// Looks for pods whose going would let a gang start. Victims are tried in the order of Victims::units
-// until the gang fits, and then each that it can do without is put back.
+// Looks for evictions that the rules allow and that would let a gang start.
 #pragma once
 
 #include <optional>
@@ -23,18 +22,30 @@ struct Clearance {
 
   std::vector<Seat> seats;      // Of the gang's members, once the room is free.
   std::vector<Victim> victims;  // None if pods that are leaving anyway free enough.
-  std::vector<Pod*> displaced;  // Nominated pods that lose the room held for them.
+  std::vector<Seat> displaced;  // Of nominated pods that lose the room held for them.
 };
 
-// The lone pods that found no clearance in this cycle, by all that a search reads of them: shape,
-// scheduler, shard, queue, priority and whether preemptible. Each has the Topics and alarm that it left.
-using DeadEnds =
-    absl::flat_hash_map<std::tuple<const Shape*, Name, Name, const Queue*, int32_t, bool>, Roster>;
+// The searches that failed in this cycle, by all that one reads of a gang whose members are alike. Each
+// has the Topics and alarm that it left.
+class DeadEnds {
+ public:
+  // Whether a like gang has failed. The roster then watches what that one does.
+  bool recall(const Workbench& bench, Roster& roster);
+  void remember(const Workbench& bench, const Roster& roster);
 
-// For a gang below its minimum that could not start. Leaves the cluster as it is, and adds to the
-// roster's Topics and alarm what could change the answer.
+ private:
+  using Kind = std::tuple<const Shape*, Name, Name, const Queue*, int32_t, bool, int, Name>;
+
+  static std::optional<Kind> kind_of(const Workbench& bench, const Roster& roster);
+
+  absl::flat_hash_map<Kind, Roster> known_;
+};
+
+// For a gang below its minimum that could not start. `reserved` is the room that it holds for having
+// waited long. Leaves the cluster as it is, and adds to the roster's Topics and alarm what could change
+// the answer.
 std::optional<Clearance> find_clearance(const Workbench& bench, Transaction& transaction, Roster& roster,
-                                        DeadEnds& dead_ends);
+                                        std::span<const Seat> reserved, DeadEnds& dead_ends);
 
 // Whether the gang, lifted from the seats that it `held`, cannot start yet and will fit just there once
 // the pods that are leaving those nodes have gone. Far cheaper than a new search.

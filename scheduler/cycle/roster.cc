@@ -1,6 +1,7 @@
 #include "scheduler/cycle/roster.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include <absl/strings/str_cat.h>
 
@@ -13,8 +14,55 @@ bool shard_exists(const Policy& policy, const Name& shard) {
   return shard == kDefaultShard || std::ranges::contains(policy.shards, shard, &ShardSpec::name);
 }
 
+// Null if there are enough of each.
+std::optional<std::string> lack_of_members(const Roster& roster, const Census& census) {
+  for (const auto& [role, missing] : roster.missing_of_roles) {
+    const auto ready = std::ranges::count(roster.ready, role, [](const Member& m) { return m.pod->role; });
+    const int minimum = census.roles.at(role).minimum;
+    if (ready < missing)
+      return absl::StrCat(minimum - missing + ready, " of ", minimum, " members of role \"", role,
+                          "\" are ready to start.");
+  }
+  if (std::ssize(roster.ready) >= roster.missing) return std::nullopt;
+  return absl::StrCat(roster.minimum - roster.missing + std::ssize(roster.ready), " of ", roster.minimum,
+                      " members are ready to start.");
+}
+
+// Any member speaks for the gang. Returns a second required key, if members disagree.
+Name read_topology(const Gang& gang, Topology& topology) {
+  Name other;
+  auto take_first = [](Name& kept, const Name& key) {
+    if (kept.empty() || (!key.empty() && key < kept)) kept = key;
+  };
+  for (const Pod* pod : gang.members) {
+    if (pod->phase != Pod::Phase::kLive || pod->leaving()) continue;
+    take_first(topology.required, pod->topology.required);
+    take_first(topology.preferred, pod->topology.preferred);
+    other = std::max(other, pod->topology.required);
+  }
+  if (topology.preferred == topology.required) topology.preferred = Name();
+  return other != topology.required ? other : Name();
+}
+
+void count_missing(Roster& roster, const Census& census) {
+  roster.minimum = census.minimum;
+  roster.missing = census.missing();
+  // A lapsed gang no longer waits for members that do not exist.
+  auto at_hand = [&](const Headcount& count) {
+    return roster.gang->lapsed ? std::min(count.missing(), count.unplaced) : count.missing();
+  };
+  int of_roles = 0;
+  for (const auto& [role, count] : census.roles) {
+    if (at_hand(count) > 0) roster.missing_of_roles.push_back({role, at_hand(count)});
+    of_roles += at_hand(count);
+  }
+  const int absent = roster.missing - std::max(at_hand(census), of_roles);
+  roster.minimum -= absent;
+  roster.missing -= absent;
+}
+
 // `elsewhere` is a waiting member that another process serves, if there is one.
-std::optional<Wait> why_blocked(const Roster& roster, const Member& elsewhere) {
+std::optional<Wait> why_blocked(const Roster& roster, const Census& census, const Member& elsewhere) {
   if (roster.ready.empty()) return std::nullopt;
   if (roster.minimum == 0) {
     return invalid(
@@ -28,11 +76,10 @@ std::optional<Wait> why_blocked(const Roster& roster, const Member& elsewhere) {
         roster.about_gang(absl::StrCat("its members are in different queues, \"", other[0].pod->queue->name,
                                        "\" and \"", other[1].pod->queue->name, "\".")));
   }
-  if (std::ssize(roster.ready) >= roster.missing) return std::nullopt;
+  const std::optional<std::string> lack = lack_of_members(roster, census);
+  if (!lack) return std::nullopt;
 
-  const int present = roster.minimum - roster.missing + static_cast<int>(roster.ready.size());
-  Wait wait{Wait::Reason::kWaitingForMembers,
-            roster.about_gang(absl::StrCat(present, " of ", roster.minimum, " members are ready to start."))};
+  Wait wait{Wait::Reason::kWaitingForMembers, roster.about_gang(*lack)};
   if (!roster.held.empty()) {
     const auto& [pod, cause] = roster.held.front();
     if (cause.reason == Wait::Reason::kWaitingForQueue) wait.reason = cause.reason;
@@ -57,17 +104,35 @@ std::optional<Wait> admit(const Workbench& bench, std::span<Pod* const> pods, To
   return std::nullopt;
 }
 
-Roster call_roll(const Workbench& bench, const Gang& gang, QueueRules queue_rules) {
-  const Census census = take_census(gang);
-  Roster roster{.gang = &gang,
-                .minimum = census.minimum,
-                .missing = census.missing(),
-                .half_bound = bench.cluster.half_bound(census)};
-  if (gang.lapsed) {
-    const int absent = std::max(0, roster.missing - static_cast<int>(census.waiting.size()) - census.gated);
-    roster.minimum -= absent;
-    roster.missing -= absent;
+std::vector<Pod*> pods_of(std::span<const Member> members) {
+  return members | std::views::transform(&Member::pod) | std::ranges::to<std::vector>();
+}
+
+std::vector<Pod*> required_first(const Roster& roster, const std::vector<Pod*>& pods) {
+  std::vector<RoleMinimum> owed = roster.missing_of_roles;
+  int of_any_role = roster.missing;
+  for (const RoleMinimum& role : owed) of_any_role -= role.members;
+  std::vector<Pod*> required;
+  for (Pod* pod : pods) {
+    const auto role = std::ranges::find(owed, pod->role, &RoleMinimum::role);
+    if ((role != owed.end() && role->members-- > 0) || of_any_role-- > 0) required.push_back(pod);
   }
+  return required;
+}
+
+const Node* promised_node(const Workbench& bench, const Roster& roster, const Pod& pod) {
+  if (!roster.pins.empty()) {
+    const auto pin = roster.pins.find(&pod);
+    return pin != roster.pins.end() ? pin->second : nullptr;
+  }
+  const Name& nominated = last_nomination(pod);
+  return nominated.empty() ? nullptr : bench.cluster.nodes().find(nominated);
+}
+
+Roster call_roll(const Workbench& bench, const Gang& gang) {
+  const Census census = take_census(gang);
+  Roster roster{.gang = &gang, .half_bound = bench.cluster.half_bound(census)};
+  count_missing(roster, census);
   Member elsewhere;
   for (Pod* pod : census.waiting) {
     Member member{pod, bench.chooser.shard_for(*pod, roster.read)};
@@ -83,8 +148,6 @@ Roster call_roll(const Workbench& bench, const Gang& gang, QueueRules queue_rule
       wait = Wait{Wait::Reason::kWaitingForMembers, pod->undeclared};
     } else {
       wait = admit(bench, {&pod, 1}, roster.read);
-      const bool by_queue = wait && wait->reason == Wait::Reason::kWaitingForQueue && pod->queue->declared;
-      if (by_queue && queue_rules == QueueRules::kDeferred) wait.reset();
     }
     if (wait) {
       roster.held.push_back({pod, *std::move(wait)});
@@ -92,7 +155,12 @@ Roster call_roll(const Workbench& bench, const Gang& gang, QueueRules queue_rule
       roster.ready.push_back(std::move(member));
     }
   }
-  roster.blocked = why_blocked(roster, elsewhere);
+  roster.blocked = why_blocked(roster, census, elsewhere);
+  if (const Name other = read_topology(gang, roster.topology); !other.empty() && !roster.ready.empty()) {
+    roster.blocked =
+        invalid(roster.about_gang(absl::StrCat("its members require different topologies, \"",
+                                               roster.topology.required, "\" and \"", other, "\".")));
+  }
   return roster;
 }
 

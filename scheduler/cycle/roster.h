@@ -2,11 +2,13 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "framework/gang.h"
+#include "scheduler/cycle/entitlement.h"
 #include "scheduler/cycle/node_chooser.h"
 #include "scheduler/cycle/observer.h"
 
@@ -17,9 +19,10 @@ struct Workbench {
   Cluster& cluster;
   const Profiles& profiles;
   NodeChooser& chooser;
+  Entitlements& entitlements;
   std::span<const Name> served_shards;  // Empty for all.
   absl::Time now;
-  bool any_gang_lapsed = false;
+  const std::set<GangId>& lapsed;
   Observer& observer = unobserved;
 };
 
@@ -31,16 +34,24 @@ struct Roster {
 
   const Gang* gang = nullptr;
   int minimum = 0;
-  int missing = 0;  // How many more must be placed to reach the minimum.
+  int missing = 0;                            // How many more must be placed to reach the minimum.
+  std::vector<RoleMinimum> missing_of_roles;  // How many of those must be of each role.
   bool half_bound = false;
+  Topology topology;
   std::vector<Member> ready;  // Oldest first.
   std::vector<Held> held;
   // Set if the gang cannot start whatever the nodes: why its ready members wait.
   std::optional<Wait> blocked;
+  // What a search for victims may narrow the gang's choice to: one preferred domain, the nodes of some
+  // lanes, or one node for each member. Empty is no restriction.
+  bool insists_on_preferred = false;
+  std::vector<Pools> lanes;
+  absl::flat_hash_map<const Pod*, const Node*> pins;
   // What the gang sleeps on afterwards.
   Topics read;
   absl::Time alarm = absl::InfiniteFuture();
 
+  bool may_use(const Node& node) const { return lanes.empty() || std::ranges::contains(lanes, node.pools); }
   void wake_at(absl::Time time) { alarm = std::min(alarm, time); }
   void watch_too(const Roster& other) {
     for (const Topic& topic : other.read) read.add(topic);
@@ -50,15 +61,20 @@ struct Roster {
   std::string about_gang(std::string_view message) const;
 };
 
-// kDeferred counts a pod as ready if only the use of its declared queue holds it back.
-enum class QueueRules { kApplied, kDeferred };
+// Under a Foresight of kIdle, a pod is ready if only the use of its queue holds it back.
+Roster call_roll(const Workbench& bench, const Gang& gang);
 
-Roster call_roll(const Workbench& bench, const Gang& gang, QueueRules queue_rules = QueueRules::kApplied);
+std::vector<Pod*> pods_of(std::span<const Member> members);
+// The first of `pods` that would make up what the gang and each of its roles miss.
+std::vector<Pod*> required_first(const Roster& roster, const std::vector<Pod*>& pods);
 
 // Where room was last held for the pod, by this process or the one before.
 inline const Name& last_nomination(const Pod& pod) {
   return pod.reported ? pod.reported->nominated_node : pod.revision.nominated_node;
 }
+
+// The node that the pod is pinned to or was nominated for. Null if there is none.
+const Node* promised_node(const Workbench& bench, const Roster& roster, const Pod& pod);
 
 // Asks each Admit plugin in turn.
 std::optional<Wait> admit(const Workbench& bench, std::span<Pod* const> pods, Topics& read);

@@ -7,19 +7,25 @@
 namespace muster {
 namespace {
 
-bool changes_nothing(const Clearance& clearance, const std::vector<Seat>& held) {
-  auto same = [](const Seat& a, const Seat& b) {
-    return a.pod == b.pod && a.node == b.node && a.reservation == b.reservation;
-  };
-  return clearance.victims.empty() && clearance.displaced.empty() &&
-         std::ranges::is_permutation(clearance.seats, held, same);
+// A node that was deleted meanwhile may have been forgotten with its last pod.
+void seat_again(Transaction& transaction, std::vector<Seat> seats) {
+  for (Seat& seat : seats) {
+    if (seat.node->exists) transaction.seat(std::move(seat));
+  }
+  transaction.commit();
+}
+
+void mark_started(Roster& roster) {
+  roster.missing = 0;
+  roster.missing_of_roles.clear();
+  std::erase_if(roster.ready, [](const Member& member) { return !member.pod->waiting(); });
 }
 
 }  // namespace
 
 void report(const Cluster& cluster, Pod& pod, std::shared_ptr<const Wait> wait, Plan& plan, Topics& read) {
   plan.claim_releases.append_range(cluster.devices().releases_for(pod, read));
-  if (pod.nominated) {
+  if (pod.nominated && !pod.reserved) {
     wait = std::make_shared<Wait>(wait->reason, wait->message + " It starts once evicted pods have left.",
                                   pod.node->name);
   }
@@ -31,45 +37,48 @@ void report(const Cluster& cluster, Pod& pod, std::shared_ptr<const Wait> wait, 
 }
 
 Roster Turns::open(const Gang& gang) {
-  // Held room is given up for the length of the turn, so that the gang can take it, or better.
-  Transaction transaction(bench_.cluster);
-  std::vector<Seat> held;
+  Attempt attempt{Transaction(bench_.cluster)};
+  auto& [transaction, held, passed, roster, wait] = attempt;
   for (Pod* pod : gang.members) {
-    if (!pod->nominated) continue;
-    held.push_back(Seat::of(*pod));
-    transaction.lift(*pod);
+    if (pod->nominated) held.push_back(Seat::of(*pod));
   }
-  Roster roster = call_roll(bench_, gang);
+  passed = reservations_.behind(bench_.cluster, gang, held);
+  for (const std::vector<Seat>* seats : {&held, &passed}) {
+    for (const Seat& seat : *seats) transaction.lift(*seat.pod);
+  }
+  roster = call_roll(bench_, gang);
   bench_.observer.phase_ended(Observer::Phase::kAdmission, *gang.members.front(),
                               !roster.blocked && !roster.ready.empty());
 
-  if (!held.empty() && still_clearing(bench_, transaction, roster, held)) {
+  if (!held.empty() && !held.front().reserved && still_clearing(bench_, transaction, roster, held)) {
     for (const Member& member : std::exchange(roster.ready, {}))
       bench_.chooser.watch_for_room(member, roster.read);
-    return roster;
+    return std::move(roster);
   }
 
   const bool elastic = roster.missing == 0;
-  std::optional<Wait> wait = start(transaction, roster);
-  if (roster.missing > 0) {
-    const std::optional<Clearance> clearance = find_clearance(bench_, transaction, roster, dead_ends_);
-    if (clearance && changes_nothing(*clearance, held)) {
-      transaction.roll_back();
-    } else if (clearance) {
-      if (!clearance->displaced.empty()) wait = take_over(transaction, roster, clearance->displaced);
-      if (roster.missing > 0) hold(transaction, *clearance);
-    }
+  wait = start(transaction, roster);
+  const bool changed = roster.missing > 0 ? contend(attempt) : !elastic || !held.empty();
+  if (changed) {
+    for (const Seat& seat : passed) bench_.cluster.wake(seat.pod->gang);
+    seat_again(transaction, std::move(passed));
+  } else {
+    transaction.roll_back();
   }
-  transaction.commit();
+  if (roster.missing == 0 && !roster.ready.empty()) note_prospects(roster);
+  if (std::exchange(prospects_changed_, false))
+    bench_.cluster.announce(bench_.cluster.queue_tree().changed());
+  disturbed_ = reservations_.tidy(bench_.cluster, bench_.now) || disturbed_;
 
+  const std::string forecast = reservations_.describe(gang, bench_.now);
   for (auto& [pod, cause] : std::exchange(roster.held, {}))
-    turn_down(*pod, std::make_shared<Wait>(std::move(cause)), roster);
+    turn_down(*pod, std::make_shared<Wait>(cause.reason, cause.message + forecast), roster);
   if (wait) {
-    const auto shared = std::make_shared<const Wait>(*std::move(wait));
+    const auto shared = std::make_shared<const Wait>(wait->reason, wait->message + forecast);
     for (const Member& member : std::exchange(roster.ready, {})) turn_down(*member.pod, shared, roster);
   }
   if (elastic) grow(roster);
-  return roster;
+  return std::move(roster);
 }
 
 std::optional<Wait> Turns::start(Transaction& transaction, Roster& roster) {
@@ -77,21 +86,110 @@ std::optional<Wait> Turns::start(Transaction& transaction, Roster& roster) {
   std::optional<Wait> wait = place_members(bench_, transaction, roster, roster.ready, roster.missing);
   if (wait) return wait;
   launch(transaction, roster);
-  roster.missing = 0;
-  std::erase_if(roster.ready, [](const Member& member) { return !member.pod->waiting(); });
+  mark_started(roster);
   return std::nullopt;
 }
 
-std::optional<Wait> Turns::take_over(Transaction& transaction, Roster& roster,
-                                     std::span<Pod* const> displaced) {
-  for (Pod* pod : displaced) {
-    transaction.lift(*pod);
-    bench_.cluster.wake(*pod->gang);
+bool Turns::contend(Attempt& attempt) {
+  auto& [transaction, held, passed, roster, wait] = attempt;
+  // Evictions, or time, also make room under a queue's limit.
+  std::optional<Roster> if_idle;
+  if (!roster.held.empty()) {
+    const Foresight foresight(bench_.cluster, Horizon::kIdle);
+    if_idle = call_roll(bench_, *roster.gang);
   }
-  Roster again = call_roll(bench_, *roster.gang);
-  again.watch_too(roster);
-  roster = std::move(again);
-  return start(transaction, roster);
+  Roster& contenders = if_idle ? *if_idle : roster;
+  note_prospects(contenders);
+  if (contenders.blocked || contenders.ready.empty()) return !held.empty();
+
+  if (backfill(transaction, contenders, contenders.ready, contenders.missing)) {
+    roster = call_roll(bench_, *roster.gang);
+    wait.reset();
+    return true;
+  }
+  const std::span<const Seat> reserved =
+      std::span(held).first(!held.empty() && held.front().reserved ? held.size() : 0);
+  const std::optional<Clearance> clearance =
+      find_clearance(bench_, transaction, contenders, reserved, no_victims_);
+  std::vector<Seat> seats;
+  if (!clearance) seats = reservations_.renew(bench_, transaction, contenders, held, passed, no_hold_);
+  if (if_idle) roster.watch_too(*if_idle);
+  return clearance ? clear_room(attempt, *clearance) : hold(attempt, std::move(seats), true);
+}
+
+bool Turns::clear_room(Attempt& attempt, const Clearance& clearance) {
+  auto& [transaction, held, passed, roster, wait] = attempt;
+  for (const Seat& seat : clearance.displaced) {
+    transaction.lift(*seat.pod);
+    bench_.cluster.wake(seat.pod->gang);
+    // A reservation stays, and waits for this gang too, until its holder finds better.
+    if (seat.reserved) passed.push_back(seat);
+    disturbed_ = true;
+  }
+  if (!clearance.displaced.empty()) {
+    Roster again = call_roll(bench_, *roster.gang);
+    again.watch_too(roster);
+    roster = std::move(again);
+    wait = start(transaction, roster);
+    if (roster.missing == 0) return true;
+  }
+  const bool moved = hold(attempt, clearance.seats, false);
+  if (clearance.victims.empty()) return moved || !clearance.displaced.empty();
+
+  transaction.commit();
+  Preemption& preemption = plan_.preemptions.emplace_back();
+  for (const Seat& seat : clearance.seats) preemption.nominations.push_back({seat.pod->ref, seat.node->name});
+  for (const auto& [pod, why] : clearance.victims) {
+    bench_.cluster.condemn(*pod);
+    preemption.evictions.push_back({pod->ref, pod->controller, why});
+    disturbed_ = disturbed_ || !pod->gang_name.empty();
+  }
+  bench_.observer.evicting(preemption.evictions.size());
+  bench_.entitlements.forget_shares();
+  return true;
+}
+
+bool Turns::hold(Attempt& attempt, std::vector<Seat> seats, bool reserved) {
+  for (Seat& seat : seats) {
+    seat.nominated = true;
+    seat.reserved = reserved;
+    attempt.transaction.seat(seat);
+  }
+  const bool moved = seats.size() != attempt.held.size() ||
+         std::ranges::any_of(attempt.held, [](const Seat& seat) { return Seat::of(*seat.pod) != seat; });
+  // Its next turn sets the alarms for the pods that are in its new room.
+  if (moved && reserved && !seats.empty()) bench_.cluster.wake(attempt.roster.gang);
+  return moved;
+}
+
+bool Turns::backfill(Transaction& transaction, Roster& roster, std::span<const Member> members, int needed) {
+  std::vector<Seat> seats = reservations_.open_to_backfill(bench_, roster, members);
+  if (seats.empty()) return false;
+  const Transaction::Mark before = transaction.mark();
+  for (const Seat& seat : seats) transaction.lift(*seat.pod);
+  if (!try_members(bench_, transaction, roster, members, needed)) {
+    transaction.roll_back(before);
+    return false;
+  }
+  launch(transaction, roster);
+  seat_again(transaction, std::move(seats));
+  return true;
+}
+
+// Only what could start counts toward its queue's share.
+void Turns::note_prospects(const Roster& contenders) {
+  if (bench_.cluster.queue_tree().declared().empty()) return;
+  auto note = [&](Pod& pod, bool futile) {
+    if (pod.futile == futile) return;
+    bench_.cluster.set_prospects(pod, pod.home, futile);
+    bench_.entitlements.forget_shares();
+    prospects_changed_ = true;
+  };
+  for (const Member& member : contenders.ready) {
+    const int never = bench_.chooser.ranking(member).count(Verdict::Kind::kNever);
+    note(*member.pod, contenders.blocked || never == bench_.cluster.nodes().count());
+  }
+  for (const Roster::Held& held : contenders.held) note(*held.pod, true);
 }
 
 void Turns::grow(Roster& roster) {
@@ -99,12 +197,9 @@ void Turns::grow(Roster& roster) {
   for (bool placed = false; !placed && next != roster.ready.end(); ++next) {
     Transaction transaction(bench_.cluster);
     std::optional<Wait> wait = place_members(bench_, transaction, roster, {next, 1}, 1);
-    placed = !wait;
-    if (placed) {
-      launch(transaction, roster);
-    } else {
-      turn_down(*next->pod, std::make_shared<Wait>(*std::move(wait)), roster);
-    }
+    if (!wait) launch(transaction, roster);
+    placed = !wait || backfill(transaction, roster, {next, 1}, 1);
+    if (!placed) turn_down(*next->pod, std::make_shared<Wait>(*std::move(wait)), roster);
   }
   roster.ready.erase(roster.ready.begin(), next);
 }
@@ -114,23 +209,6 @@ void Turns::launch(Transaction& transaction, Roster& roster) {
   const bool required = roster.missing > 0;
   dispatch_.add(roster.gang->id, {roster.gang->name, transaction.commit(), required && roster.half_bound},
                 required);
-}
-
-void Turns::hold(Transaction& transaction, const Clearance& clearance) {
-  Preemption preemption;
-  for (Seat seat : clearance.seats) {
-    preemption.nominations.push_back({seat.pod->ref, seat.node->name});
-    seat.nominated = true;
-    transaction.seat(std::move(seat));
-  }
-  transaction.commit();
-  if (clearance.victims.empty()) return;
-  for (const auto& [pod, why] : clearance.victims) {
-    bench_.cluster.condemn(*pod);
-    preemption.evictions.push_back({pod->ref, pod->controller, why});
-  }
-  bench_.observer.evicting(preemption.evictions.size());
-  plan_.preemptions.push_back(std::move(preemption));
 }
 
 void Turns::turn_down(Pod& pod, const std::shared_ptr<const Wait>& wait, Roster& roster) {

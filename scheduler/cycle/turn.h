@@ -1,4 +1,5 @@
-// What a gang does with its turn: start, grow by a member, clear room by evicting, or say why it waits.
+// What a gang does with its turn: start, grow by a member, clear room by evicting, hold room, or say why it
+// waits.
 #pragma once
 
 #include <memory>
@@ -7,6 +8,7 @@
 #include "framework/transaction.h"
 #include "scheduler/cycle/dispatch.h"
 #include "scheduler/cycle/preemption.h"
+#include "scheduler/cycle/reservations.h"
 #include "scheduler/cycle/roster.h"
 
 namespace muster {
@@ -16,28 +18,47 @@ void report(const Cluster& cluster, Pod& pod, std::shared_ptr<const Wait> wait, 
 
 class Turns {
  public:
-  Turns(const Workbench& bench, Dispatch& dispatch, Plan& plan)
-      : bench_(bench), dispatch_(dispatch), plan_(plan) {}
+  Turns(const Workbench& bench, Reservations& reservations, Dispatch& dispatch, Plan& plan)
+      : bench_(bench), reservations_(reservations), dispatch_(dispatch), plan_(plan) {}
 
   // A gang's first turn in a cycle. After either call, `ready` has the members still to be tried.
   Roster open(const Gang& gang);
   // Places the next member above the minimum that fits.
   void grow(Roster& roster);
+  // Whether other gangs have lost members or room. They have to hear of it before anyone's next turn.
+  bool disturbed_others() const { return disturbed_; }
 
  private:
+  // The state of a first turn.
+  struct Attempt {
+    Transaction transaction;
+    std::vector<Seat> held;    // The gang's own room, given up for the length of the turn.
+    std::vector<Seat> passed;  // Reserved for gangs that it comes before, and lifted likewise.
+    Roster roster;
+    std::optional<Wait> wait;
+  };
+
   // Null if the gang has reached its minimum, or has no member that could help.
   std::optional<Wait> start(Transaction& transaction, Roster& roster);
-  // Ends other gangs' holds, and starts if their room is free already.
-  std::optional<Wait> take_over(Transaction& transaction, Roster& roster, std::span<Pod* const> displaced);
-  void hold(Transaction& transaction, const Clearance& clearance);
+  // For a gang that could not start. Each returns whether it changed anything.
+  bool contend(Attempt& attempt);
+  bool clear_room(Attempt& attempt, const Clearance& clearance);
+  bool hold(Attempt& attempt, std::vector<Seat> seats, bool reserved);
+  // Places and launches `needed` of `members` in reserved room, if they will have left it in time.
+  bool backfill(Transaction& transaction, Roster& roster, std::span<const Member> members, int needed);
+  void note_prospects(const Roster& contenders);
   void launch(Transaction& transaction, Roster& roster);
   void turn_down(Pod& pod, const std::shared_ptr<const Wait>& wait, Roster& roster);
   void count_attempt(Pod& pod, bool placed) const;
 
   const Workbench& bench_;
+  Reservations& reservations_;
   Dispatch& dispatch_;
   Plan& plan_;
-  DeadEnds dead_ends_;
+  DeadEnds no_victims_;
+  DeadEnds no_hold_;
+  bool prospects_changed_ = false;
+  bool disturbed_ = false;
 };
 
 }  // namespace muster

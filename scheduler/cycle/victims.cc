@@ -2,92 +2,149 @@
 
 #include <algorithm>
 #include <ranges>
-#include <tuple>
+
+#include <absl/strings/str_cat.h>
 
 namespace muster {
 namespace {
 
-// Sorts the pods that go first to the front.
-auto eviction_order(const Pod& pod) {
-  return std::tuple(pod.priority, absl::UnixEpoch() - pod.created, pod.ref.ns.text(),
-                    std::string_view(pod.ref.name), std::string_view(pod.ref.uid));
-}
+// The value of `system-cluster-critical`. Such pods keep the cluster itself running.
+constexpr int32_t kCriticalPriority = 2'000'000'000;
 
-void sort_units(Victims& victims) {
-  auto order = [&](const VictimUnit& unit) {
-    const VictimGroup& group = victims.groups[unit.group];
-    const Pod& dearest = *group.seats[unit.end - 1].pod;
-    const bool whole = std::cmp_greater(unit.end, group.surplus);
-    // Room that is only held costs nobody their work.
-    return std::tuple(!dearest.nominated, dearest.priority, whole, eviction_order(dearest));
-  };
-  std::ranges::sort(victims.units, {}, order);
-}
+constexpr int kMaxOverdrafts = 8;
+
+bool is_reclaim(Ground ground) { return ground == Ground::kQuota || ground == Ground::kShare; }
 
 }  // namespace
 
-bool expected_to_leave(const Pod& pod, absl::Time now, Roster& roster) {
-  if (!pod.terminating) return pod.condemned;
-  const absl::Time overdue = pod.grace_ends + absl::Minutes(1);
-  if (overdue > now) roster.wake_at(overdue);
-  return overdue > now;
+std::optional<Contender> contender_for(const Workbench& bench, Roster& roster) {
+  const EvictionPolicy& policy = bench.cluster.policy().eviction;
+  if (policy.scope == EvictionPolicy::Scope::kNone) return std::nullopt;
+  Contender contender{.priority = INT32_MAX};
+  for (const auto& [pod, shard] : roster.ready) {
+    if (!pod->preempts || std::ranges::contains(policy.never_for, pod->scheduler)) return std::nullopt;
+    if (pod->evicts_from > bench.now) {
+      roster.wake_at(pod->evicts_from);
+      return std::nullopt;
+    }
+    contender.priority = std::min(contender.priority, pod->priority);
+  }
+  const Queue& queue = *roster.ready.front().pod->queue;
+  if (!queue.declared) return contender;
+  // Any of its members may be the ones that start it, so it answers for the largest.
+  std::vector<Pod*> pods = pods_of(roster.ready);
+  if (std::ssize(pods) > roster.missing) {
+    const Usage& capacity = bench.cluster.nodes().capacity();
+    std::ranges::stable_sort(pods, std::greater(),
+                             [&](const Pod* pod) { return dominant_share(pod->shape->requests, capacity); });
+    pods = required_first(roster, pods);
+  }
+  for (const Pod* pod : pods) contender.ask.add(bench.cluster, *pod);
+  contender.entitlement = bench.entitlements.of(queue, contender.ask);
+  return contender;
 }
 
-VictimRules::VictimRules(const Workbench& bench, Roster& roster, int32_t priority)
+bool is_protected(const Cluster& cluster, const Pod& pod) {
+  return !pod.preemptible || cluster.policy().eviction.scope == EvictionPolicy::Scope::kNone ||
+         !cluster.budgets().covering(pod).empty() || pod.queue->min_runtime > runtime_of(pod);
+}
+
+VictimRules::VictimRules(const Workbench& bench, Roster& roster, const Contender& contender)
     : bench_(bench),
       roster_(roster),
-      priority_(priority),
-      queue_(roster.ready.front().pod->queue),
-      holds_room_(std::ranges::any_of(roster.ready,
-                                      [](const Member& m) { return !last_nomination(*m.pod).empty(); })) {
-  for (const Member& member : roster.ready) {
-    auto alike = [&](const Member& other) {
-      return other.pod->shape == member.pod->shape && other.shard == member.shard;
-    };
-    if (std::ranges::none_of(one_of_each_shape_, alike)) one_of_each_shape_.push_back(member);
+      contender_(contender),
+      queue_(*roster.ready.front().pod->queue),
+      allowance_(bench.entitlements, queue_, contender.ask, contender.entitlement) {
+  absl::flat_hash_set<const Node*> nodes;
+  for (const Seat& seat : contender.reserved) {
+    if (nodes.insert(seat.node).second) in_held_room_.append_range(seat.node->pods);
   }
+  // Room under a limit is held too, and pods anywhere in the queue can be in it.
+  const Queue& limiting = limiting_queue(queue_);
+  if (!contender.reserved.empty() && is_limited(bench, roster)) {
+    for (const Queue* queue : bench.cluster.queue_tree().declared()) {
+      if (common_depth(limiting, *queue) < limiting.depth) continue;
+      in_held_room_.append_range(queue->guarded);
+      in_held_room_.append_range(queue->unguarded);
+    }
+  }
+  std::erase_if(in_held_room_, [&](const Pod* pod) { return pod->leaving() || !has_overstayed(*pod); });
+  for (const Pod* pod : in_held_room_) gangs_in_held_room_.insert(pod->gang);
 }
 
-bool VictimRules::outranks(const Pod& pod) const {
-  if (pod.gang == nullptr && bench_.cluster.policy().eviction.scope != EvictionPolicy::Scope::kAll)
-    return false;
-  return pod.priority < priority_ && (pod.queue == queue_ || pod.queue == nullptr || !pod.queue->declared);
+bool VictimRules::may_preempt(const Queue& queue) const {
+  if (&queue == &bench_.cluster.queue_tree().outsiders())
+    return bench_.cluster.policy().eviction.scope == EvictionPolicy::Scope::kAll;
+  return &queue == &queue_ || !queue.declared;
 }
 
-// A lapsed gang may be evicted by anyone while a member still waits, unless room is held for that member.
-bool VictimRules::is_forfeit(const Gang* gang) {
+bool VictimRules::may_reclaim(const Queue& queue, bool guarded) const {
+  return contender_.entitlement.any(queue_) && &queue != &bench_.cluster.queue_tree().outsiders() &&
+         allowance_.may_give(queue, contender_.entitlement.against(queue_, queue), guarded);
+}
+
+std::vector<Pod*> VictimRules::forfeits() const {
+  std::vector<Pod*> pods = in_held_room_;
+  for (GangId id : bench_.lapsed) {
+    const Gang* gang = bench_.cluster.find_gang(id);
+    if (gang == nullptr) continue;
+    std::ranges::copy_if(gang->members, std::back_inserter(pods),
+                         [](const Pod* pod) { return pod->node != nullptr && !pod->leaving(); });
+  }
+  return pods;
+}
+
+// A lapsed gang may be evicted by anyone while a member still waits, unless room is cleared for that member.
+bool VictimRules::is_lapsed(const Gang* gang) {
   if (gang == nullptr || !gang->lapsed) return false;
-  const auto [known, added] = forfeit_.try_emplace(gang);
+  const auto [known, added] = lapsed_.try_emplace(gang);
   if (added) {
-    known->second = std::ranges::any_of(gang->members, &Pod::waiting) &&
-                    std::ranges::none_of(gang->members, &Pod::nominated);
+    known->second =
+        std::ranges::any_of(gang->members, &Pod::waiting) &&
+        std::ranges::none_of(gang->members, [](const Pod* pod) { return pod->nominated && !pod->reserved; });
   }
   return known->second;
 }
 
-VictimRules::Fate VictimRules::fate(const Pod& pod) {
-  if (pod.leaving()) return fate_of_leaving(pod);
-  if (pod.gang == roster_.gang || !(outranks(pod) || is_forfeit(pod.gang)) || protected_.contains(&pod)) {
-    return Fate::kStays;
-  }
-  return pod.nominated || !is_shielded(pod) ? Fate::kMayGo : Fate::kStays;
+bool VictimRules::has_overstayed(const Pod& pod) {
+  const std::optional<absl::Duration> runtime = pod.gang != nullptr ? runtime_of(pod) : std::nullopt;
+  if (!runtime || pod.bound_node.empty()) return false;
+  if (pod.bound_at + *runtime > bench_.now) roster_.wake_at(pod.bound_at + *runtime);
+  return pod.bound_at + *runtime <= bench_.now;
 }
 
-VictimRules::Fate VictimRules::fate_of_leaving(const Pod& pod) {
-  // Beside a nominated pod, its victim takes the same room twice. To leave it there would evict others.
-  if (!outranks(pod) && !holds_room_ && std::ranges::none_of(pod.node->pods, &Pod::nominated))
-    return Fate::kStays;
-  return expected_to_leave(pod, bench_.now, roster_) ? Fate::kLeaves : Fate::kStays;
+Ground VictimRules::ground_for(const Pod& pod) {
+  if (pod.gang == roster_.gang) return Ground::kNone;
+  if (pod.gang == nullptr && bench_.cluster.policy().eviction.scope != EvictionPolicy::Scope::kAll)
+    return Ground::kNone;
+  if (pod.priority < contender_.priority && (pod.queue == nullptr || may_preempt(*pod.queue)))
+    return Ground::kPriority;
+  if (pod.gang == nullptr) return Ground::kNone;
+  if (is_lapsed(pod.gang)) return Ground::kLapsed;
+  if (gangs_in_held_room_.contains(pod.gang) && has_overstayed(pod)) return Ground::kOverstay;
+  if (pod.priority >= kCriticalPriority || is_tied_to_node(pod)) return Ground::kNone;
+  if (spent_.contains(pod.queue) && !granted_.contains(&pod)) return Ground::kNone;
+  return contender_.entitlement.against(queue_, *pod.queue);
 }
 
-bool VictimRules::is_shielded(const Pod& pod) {
+bool VictimRules::may_go(const Pod& pod) {
+  const Ground ground = protected_.contains(&pod) ? Ground::kNone : ground_for(pod);
+  if (ground == Ground::kNone) return false;
+  // Room that is only held costs nobody their work. But it is not taken from a pod that could keep it.
+  return pod.nominated ? pod.preemptible || !pod.reserved : !is_shielded(pod, ground);
+}
+
+bool VictimRules::is_shielded(const Pod& pod, Ground ground) {
   if (pod.mirror || !pod.preemptible) return true;
   if (pod.planned()) {
     roster_.read.add(bench_.cluster.bound_pods_changed());
     return true;
   }
-  if (pod.spared_until > bench_.now) {
-    roster_.wake_at(pod.spared_until);
+  absl::Time until = pod.spared_until;
+  if (pod.queue != nullptr && pod.queue->min_runtime > absl::ZeroDuration() && ground != Ground::kLapsed)
+    until = std::max(until, pod.bound_at + *pod.queue->min_runtime);
+  if (until > bench_.now) {
+    roster_.wake_at(until);
     return true;
   }
   const std::vector<const Budget*> budgets = bench_.cluster.budgets().covering(pod);
@@ -109,91 +166,174 @@ std::vector<Pod*> VictimRules::over_budget(std::span<Pod* const> pods) {
   return over;
 }
 
-// At least as many members as the node could take with every possible victim gone.
-int64_t VictimRules::room_for_members(const Node& node) {
-  auto goes = [&](const Pod& pod) { return fate(pod) != Fate::kStays; };
-  std::optional<Node> copy;
-  if (std::ranges::any_of(node.pods, [&](const Pod* pod) { return goes(*pod); })) copy = without(node, goes);
-  const Node& cleared = copy ? *copy : node;
-  int64_t room = 0;
-  for (const auto& [pod, shard] : one_of_each_shape_) {
-    if (!judge(bench_.profiles.of(pod->scheduler, shard), shard, *pod->shape, cleared).verdict.ok()) continue;
-    Int128 copies = roster_.missing;
-    for (const auto& [resource, amount] : pod->shape->requests) {
-      // The filters passed, so a resource with no room for one is a resource that they ignore.
-      if (cleared.free(resource) >= amount) copies = std::min(copies, cleared.free(resource) / amount);
-    }
-    room += static_cast<int64_t>(copies);
+const VictimGroup* VictimRules::group_of(Pod& pod) {
+  if (!may_go(pod)) return nullptr;
+  VictimGroup& group = groups_.emplace_back(VictimGroup{.may_go_whole = true});
+  if (pod.gang == nullptr || pod.gang->name.empty()) {
+    group.seats.push_back(Seat::of(pod));
+  } else {
+    fill(group, pod);
   }
-  return room;
+  return &group;
 }
 
-std::optional<Victims> VictimRules::collect(bool whole_queue) {
-  const NodeTable& nodes = bench_.cluster.nodes();
-  std::vector<bool> could_fit(nodes.slots());
-  for (const Member& member : one_of_each_shape_) {
-    const Ranking& ranking = bench_.chooser.ranking(member);
-    for (const Node* node : nodes.by_name())
-      could_fit[node->id] = could_fit[node->id] || ranking.could_fit(node->id);
-  }
-
-  Victims victims;
-  std::vector<Pod*> candidates;
-  int64_t room = 0;
-  for (NodeId id = 0; id < nodes.slots(); ++id) {
-    const int64_t here = could_fit[id] ? room_for_members(nodes[id]) : 0;
-    room += here;
-    if (here == 0 && !whole_queue) continue;
-    for (Pod* pod : nodes[id].pods) {
-      if (here == 0 && pod->queue != queue_) continue;
-      if (const Fate its_fate = fate(*pod); its_fate != Fate::kStays) {
-        (its_fate == Fate::kLeaves ? victims.leaving : candidates).push_back(pod);
-      }
-    }
-  }
-  if (room < roster_.missing) return std::nullopt;
-
-  const absl::flat_hash_set<const Pod*> in_the_way(candidates.begin(), candidates.end());
-  absl::flat_hash_set<std::pair<const Gang*, bool>> grouped;
-  for (Pod* pod : candidates) {
-    if (pod->gang == nullptr || grouped.emplace(pod->gang, pod->nominated).second)
-      add_group(victims, *pod, in_the_way);
-  }
-  sort_units(victims);
-  return victims;
-}
-
-void VictimRules::add_group(Victims& victims, Pod& first, const absl::flat_hash_set<const Pod*>& in_the_way) {
-  VictimGroup group{.may_go_whole = true};
+// Leaves `surplus` at the number of seats, from the first, that may go one by one.
+void VictimRules::fill(VictimGroup& group, Pod& first) {
   std::vector<Pod*> pods;
-  for (Pod* pod : first.gang != nullptr ? first.gang->members : std::vector{&first}) {
+  for (Pod* pod : first.gang->members) {
     if (pod->node == nullptr || pod->leaving() || pod->nominated != first.nominated) continue;
-    if (fate(*pod) == Fate::kMayGo) {
+    if (may_go(*pod)) {
       pods.push_back(pod);
     } else {
       group.may_go_whole = false;
     }
   }
-  if (first.gang != nullptr && !first.gang->name.empty() && !first.nominated) {
+  if (!first.nominated) {
     const Census census = take_census(*first.gang);
-    if (census.minimum > 0)
-      group.surplus = std::max(0, census.placed - census.planned + census.succeeded - census.minimum);
+    if (census.minimum > 0) group.surplus = std::max(0, census.surplus());
+    for (const auto& [role, count] : census.roles) group.role_surplus[role] = std::max(0, count.surplus());
     // A member that ends, or a new one that is bound, can free the others.
     if (!group.may_go_whole) roster_.read.add(bench_.cluster.bound_pods_changed());
   }
-  std::ranges::sort(
-      pods, {}, [&](const Pod* pod) { return std::pair(!in_the_way.contains(pod), eviction_order(*pod)); });
   group.may_go_whole = group.may_go_whole && over_budget(pods).empty();
-  const size_t elastic = std::min<size_t>(group.surplus, pods.size());
-  if (elastic == 0 && !group.may_go_whole) return;
 
+  std::ranges::sort(pods, EvictionOrder());
+  if (group.surplus > 0) {
+    const Ranking& ranking = bench_.chooser.ranking(roster_.ready.front());
+    std::ranges::stable_partition(pods, [&](const Pod* pod) { return ranking.could_fit(pod->node->id); });
+  }
+  std::map<Name, int> left = group.role_surplus;
+  std::vector<Pod*> rest;
+  for (Pod* pod : pods) {
+    const auto role = left.find(pod->role);
+    if (std::ssize(group.seats) < group.surplus && (role == left.end() || role->second-- > 0)) {
+      group.seats.push_back(Seat::of(*pod));
+    } else {
+      rest.push_back(pod);
+    }
+  }
+  group.surplus = static_cast<int>(group.seats.size());
   // The rest go as one, at the priority of the dearest.
-  std::ranges::sort(pods | std::views::drop(elastic), {},
-                    [](const Pod* pod) { return eviction_order(*pod); });
-  for (Pod* pod : pods) group.seats.push_back(Seat::of(*pod));
-  for (size_t i = 0; i < elastic; ++i) victims.units.push_back({victims.groups.size(), i, i + 1});
-  if (elastic < pods.size()) victims.units.push_back({victims.groups.size(), elastic, pods.size()});
-  victims.groups.push_back(std::move(group));
+  std::ranges::sort(rest, EvictionOrder());
+  for (Pod* pod : rest) group.seats.push_back(Seat::of(*pod));
+}
+
+bool VictimRules::is_allowed(const Allowance& allowance, std::span<Pod* const> pods) {
+  for (Pod* const& pod : pods) {
+    const Ground ground = ground_for(*pod);
+    if (!is_reclaim(ground)) continue;
+    // Members that ended up in different queues answer each for itself.
+    const bool alike =
+        std::ranges::all_of(pods, [&](const Pod* other) { return other->queue == pod->queue; });
+    if (!allowance.allows(alike ? pods : std::span(&pod, 1), ground)) return false;
+    if (alike) break;
+  }
+  return true;
+}
+
+bool VictimRules::accept(std::span<const Seat> unit) {
+  if (!contender_.entitlement.any(queue_)) return true;
+  const std::vector<Pod*> pods = pods_in(unit);
+  if (!is_allowed(allowance_, pods)) return false;
+  allowance_.take(pods);
+  return true;
+}
+
+bool VictimRules::could_go_alone(const VictimUnit& unit) {
+  const Allowance untouched(bench_.entitlements, queue_, contender_.ask, contender_.entitlement);
+  return is_allowed(untouched, pods_in(unit.group->surplus > 0 ? unit.seats.first(1) : unit.seats));
+}
+
+// The search may have put back units that were accepted, and kept some that were not.
+bool VictimRules::within_allowance(const std::vector<Vacancy::Loss>& losses) {
+  if (!contender_.entitlement.any(queue_)) return true;
+  std::vector<std::span<const Seat>> units;
+  for (const auto& [group, seats] : losses) {
+    const size_t alone = group->can_spare(seats) ? seats.size() : static_cast<size_t>(group->surplus);
+    for (size_t i = 0; i < alone; ++i) units.push_back(std::span(seats).subspan(i, 1));
+    if (alone < seats.size()) units.push_back(std::span(seats).subspan(alone));
+  }
+  auto accepted = [&](std::span<const Seat> unit) { return accept(unit); };
+  reset_allowance();
+  if (std::ranges::all_of(units, accepted)) return true;
+
+  // Only the last unit of a queue may take it below its quota, so the largest does best there.
+  std::ranges::stable_sort(units, {}, [&](std::span<const Seat> unit) {
+    Usage size;
+    for (const Seat& seat : unit) size.add(seat.pod->shape->requests);
+    return std::pair(gpus_in(size), dominant_share(size, bench_.cluster.nodes().capacity()));
+  });
+  reset_allowance();
+  std::vector<const Pod*> granted;
+  std::vector<const Pod*> refused;
+  for (const std::span<const Seat> unit : units)
+    (accept(unit) ? granted : refused).append_range(pods_in(unit));
+  protected_.insert(refused.begin(), refused.end());
+  // After a few tries the queue's other pods are left alone, or the search could go on for each node.
+  if (!refused.empty() && ++overdrafts_ > kMaxOverdrafts) {
+    for (const Pod* pod : refused) spent_.insert(pod->queue);
+    granted_.insert(granted.begin(), granted.end());
+  }
+  return refused.empty();
+}
+
+bool VictimRules::vet(const std::vector<Vacancy::Loss>& losses) {
+  std::vector<Pod*> at_fault;
+  std::vector<Pod*> lost;
+  for (const auto& [group, seats] : losses) {
+    if (!group->may_lose(seats)) at_fault.push_back(seats.back().pod);
+    lost.append_range(pods_in(seats));
+  }
+  at_fault.append_range(over_budget(lost));
+  protected_.insert(at_fault.begin(), at_fault.end());
+  return at_fault.empty() && within_allowance(losses);
+}
+
+bool VictimRules::protect_companions() {
+  std::vector<PodMatcher> wanted;
+  for (const Member& member : roster_.ready) {
+    for (const PodTerm& term : member.pod->relations.terms) {
+      if (term.required() && !term.anti && !std::ranges::contains(wanted, term.pods))
+        wanted.push_back(term.pods);
+    }
+  }
+  const size_t before = protected_.size();
+  for (const VictimGroup& group : groups_) {
+    for (const Seat& seat : group.seats) {
+      auto matches = [&](const PodMatcher& matcher) {
+        return bench_.cluster.counts().matches(matcher, *seat.pod);
+      };
+      if (std::ranges::any_of(wanted, matches)) protected_.insert(seat.pod);
+    }
+  }
+  return protected_.size() > before;
+}
+
+std::string VictimRules::explain(const Pod& victim) {
+  const PodRef& first = roster_.ready.front().pod->ref;
+  std::string text = absl::StrCat("Preempted on node ", victim.node->name, " for ");
+  if (roster_.gang->name.empty()) {
+    absl::StrAppend(&text, "pod ", first.ns, "/", first.name, ": ");
+  } else {
+    absl::StrAppend(&text, "gang ", first.ns, "/", roster_.gang->name, ": ");
+  }
+  switch (ground_for(victim)) {
+    case Ground::kLapsed:
+      return absl::StrCat(text, "gang ", victim.gang->name,
+                          " has been below its minimum for longer than gangGracePeriod.");
+    case Ground::kOverstay:
+      return absl::StrCat(text, "this pod has run past its max-runtime of ",
+                          absl::FormatDuration(*runtime_of(victim)), ", in room that is reserved.");
+    case Ground::kQuota:
+      return absl::StrCat(text, "queue \"", queue_.name, "\" reclaims its quota from queue \"",
+                          victim.queue->name, "\", which borrowed it.");
+    case Ground::kShare:
+      return absl::StrCat(text, "queue \"", queue_.name, "\" is below its fair share, and queue \"",
+                          victim.queue->name, "\" is above its own.");
+    default:
+      return absl::StrCat(text, "its priority of ", contender_.priority, " is above this pod's ",
+                          victim.priority, ".");
+  }
 }
 
 }  // namespace muster

@@ -1,79 +1,85 @@
 // Whom a waiting gang may evict, and in what order.
 #pragma once
 
+#include <deque>
 #include <optional>
 #include <span>
+#include <string>
 #include <vector>
 
 #include <absl/container/flat_hash_map.h>
 #include <absl/container/flat_hash_set.h>
 
-#include "framework/transaction.h"
 #include "scheduler/cycle/roster.h"
+#include "scheduler/cycle/vacancy.h"
 
 namespace muster {
 
-// Pods that stand or fall together: a gang's bound members, a gang's nominations, or a lone pod.
-struct VictimGroup {
-  std::vector<Seat> seats;  // The first to go first.
-  int surplus = 0;          // How many may go while the rest run on.
-  bool may_go_whole = false;
-
-  bool may_lose(size_t count) const {
-    return std::cmp_less_equal(count, surplus) || (may_go_whole && count == seats.size());
-  }
+// What sets one gang against the pods on nodes.
+struct Contender {
+  int32_t priority = 0;  // That of its lowest member: nobody is evicted for one that does not outrank them.
+  Ask ask;
+  Entitlement entitlement;
+  std::span<const Seat> reserved;  // The room that it holds for having waited long.
 };
 
-// Seats of one group that are tried together: an elastic member, or all that are not.
-struct VictimUnit {
-  size_t group;
-  size_t begin;
-  size_t end;
-};
+// Null if the gang may evict nobody.
+std::optional<Contender> contender_for(const Workbench& bench, Roster& roster);
 
-struct Victims {
-  std::vector<Pod*> leaving;  // Their room comes free without an eviction.
-  std::vector<VictimGroup> groups;
-  std::vector<VictimUnit> units;  // Lowest priority first, then elastic before whole, then youngest.
-};
-
-// False once the pod has outlived its grace period by a minute, which the roster's alarm is set for.
-bool expected_to_leave(const Pod& pod, absl::Time now, Roster& roster);
+// Whether something other than priority and quota keeps the pod from being evicted at some time.
+bool is_protected(const Cluster& cluster, const Pod& pod);
 
 class VictimRules {
  public:
   // Adds to the roster's Topics and alarm whatever could make a protected pod a victim.
-  VictimRules(const Workbench& bench, Roster& roster, int32_t priority);
+  VictimRules(const Workbench& bench, Roster& roster, const Contender& contender);
 
-  // Null if the gang would not fit even with every possible victim gone. With `whole_queue`, pods of its
-  // queue count wherever they run, because its limit is in the way.
-  std::optional<Victims> collect(bool whole_queue);
+  // Why the pod might go. Whether its queue has that much to give is a question for its whole unit.
+  Ground ground_for(const Pod& pod);
+  // Null if the pod may not go. Valid as long as this object.
+  const VictimGroup* group_of(Pod& pod);
+  // Whether the unit may go after those accepted since reset_allowance(), which it then joins.
+  bool accept(std::span<const Seat> unit);
+  // Whether the unit, or a part of it, might go if no other did.
+  bool could_go_alone(const VictimUnit& unit);
+  void reset_allowance() { allowance_.reset(); }
+  // Whether any of the queue's guarded pods, or of its others, may go for more than their priority.
+  bool may_reclaim(const Queue& queue, bool guarded) const;
+  // Whether a pod of the queue may go for its priority.
+  bool may_preempt(const Queue& queue) const;
+  // The pods that may go for what they are rather than for their queue.
+  std::vector<Pod*> forfeits() const;
 
-  // Whether `pod` may go because of its priority, rather than because its gang has lapsed.
-  bool outranks(const Pod& pod) const;
-  // Those of `pods` that no budget is left for, once the ones before them have gone.
-  std::vector<Pod*> over_budget(std::span<Pod* const> pods);
-  // collect() will pass over this pod.
-  void protect(const Pod& pod) { protected_.insert(&pod); }
+  // Whether the rules allow the losses together. If not, some of the pods are protected from now on.
+  bool vet(const std::vector<Vacancy::Loss>& losses);
+  // Lifting a pod that a member must be near makes things worse. Returns whether it protected any.
+  bool protect_companions();
+  // For the victim's Event.
+  std::string explain(const Pod& victim);
 
  private:
-  enum class Fate { kStays, kLeaves, kMayGo };
-
-  Fate fate(const Pod& pod);
-  Fate fate_of_leaving(const Pod& pod);
-  bool is_forfeit(const Gang* gang);
-  bool is_shielded(const Pod& pod);
-  int64_t room_for_members(const Node& node);
-  void add_group(Victims& victims, Pod& first, const absl::flat_hash_set<const Pod*>& in_the_way);
+  bool may_go(const Pod& pod);
+  bool is_shielded(const Pod& pod, Ground ground);
+  bool has_overstayed(const Pod& pod);
+  bool is_lapsed(const Gang* gang);
+  bool is_allowed(const Allowance& allowance, std::span<Pod* const> pods);
+  void fill(VictimGroup& group, Pod& first);
+  std::vector<Pod*> over_budget(std::span<Pod* const> pods);
+  bool within_allowance(const std::vector<Vacancy::Loss>& losses);
 
   const Workbench& bench_;
   Roster& roster_;
-  const int32_t priority_;
-  const Queue* queue_;
-  bool holds_room_;
-  std::vector<Member> one_of_each_shape_;
+  const Contender& contender_;
+  const Queue& queue_;
+  Allowance allowance_;
+  std::vector<Pod*> in_held_room_;
+  absl::flat_hash_set<const Gang*> gangs_in_held_room_;
   absl::flat_hash_set<const Pod*> protected_;
-  absl::flat_hash_map<const Gang*, bool> forfeit_;
+  int overdrafts_ = 0;
+  absl::flat_hash_set<const Queue*> spent_;  // Of these, only the pods in `granted_` may still be reclaimed.
+  absl::flat_hash_set<const Pod*> granted_;
+  absl::flat_hash_map<const Gang*, bool> lapsed_;
+  std::deque<VictimGroup> groups_;
 };
 
 }  // namespace muster

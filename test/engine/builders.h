@@ -116,6 +116,23 @@ struct PodBuilder : PodInfo {
     min_members = minimum;
     return *this;
   }
+  PodBuilder& in_role(std::string_view name, int minimum) {
+    role = Name(name);
+    role_minimums = {{role, minimum}};
+    return *this;
+  }
+  PodBuilder& within(std::string_view required, std::string_view preferred = "") {
+    topology = {Name(required), Name(preferred)};
+    return *this;
+  }
+  PodBuilder& runs_for(absl::Duration time) {
+    max_runtime = time;
+    return *this;
+  }
+  PodBuilder& pinned() {
+    preemptible = false;
+    return *this;
+  }
   PodBuilder& select(std::string_view text) {
     return with_shape([&](Shape& s) { s.node_selector = testing::labels(text); });
   }
@@ -148,7 +165,10 @@ struct PodBuilder : PodInfo {
   // Copies named NAME-0, NAME-1 and so on.
   std::vector<PodInfo> times(int count) const {
     std::vector<PodInfo> copies(count, *this);
-    for (int i = 0; i < count; ++i) copies[i].ref.uid = copies[i].ref.name = absl::StrCat(ref.name, "-", i);
+    for (int i = 0; i < count; ++i) {
+      copies[i].ref.uid = copies[i].ref.name = absl::StrCat(ref.name, "-", i);
+      copies[i].ordinal = i;
+    }
     return copies;
   }
 
@@ -169,9 +189,23 @@ inline PodBuilder pod(std::string_view name, std::string_view requests = "") {
   return built;
 }
 
-inline QueueSpec queue(std::string_view name, std::string_view quota = "", std::string_view limit = "",
+struct QueueBuilder : QueueSpec {
+  QueueBuilder& with(auto edit) {
+    edit(static_cast<QueueSpec&>(*this));
+    return *this;
+  }
+  QueueBuilder& under(std::string_view name) {
+    return with([&](QueueSpec& q) { q.parent = Name(name); });
+  }
+  QueueBuilder& for_model(std::string_view model, std::string_view quota_there, std::string_view limit_there = "") {
+    pools.push_back({{Pool::Kind::kGpuModel, Name(model)}, resources(quota_there), resources(limit_there)});
+    return *this;
+  }
+};
+
+inline QueueBuilder queue(std::string_view name, std::string_view quota = "", std::string_view limit = "",
                        double weight = 1) {
-  return {Name(name), resources(quota), resources(limit), weight};
+  return {{Name(name), resources(quota), resources(limit), weight}};
 }
 
 }  // namespace muster::testing

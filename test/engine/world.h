@@ -28,7 +28,8 @@ class World {
   // Each new pod is younger than the one added before it.
   void add(PodInfo pod) {
     const auto known = pods.find(pod.ref.uid);
-    pod.created = known != pods.end() ? known->second.created : absl::FromUnixSeconds(++added);
+    pod.created = known != pods.end() ? known->second.created : now + absl::Nanoseconds(++added) - absl::Milliseconds(1);
+    if (!pod.bound_node.empty()) pod.bound_at = std::min(pod.bound_at, now);
     engine.apply(Set<PodInfo>{pods[pod.ref.uid] = pod});
   }
   template <typename Info>
@@ -65,6 +66,13 @@ class World {
     return bound;
   }
 
+  // Lets time pass, with a cycle whenever one is due.
+  void wait(absl::Duration time) {
+    const absl::Time end = now + time;
+    for (run(); engine.due() <= end; run()) now = engine.due();
+    now = end;
+  }
+
   // Like the binder's dry run, one refusal stops the whole Start.
   std::vector<std::string> carry_out(const Start& start) {
     const bool stopped = std::ranges::any_of(start.placements,
@@ -79,7 +87,10 @@ class World {
         continue;
       }
       engine.settle({placement.pod}, now);
-      edit(uid, [&](PodInfo& pod) { pod.bound_node = placement.node; });
+      edit(uid, [&](PodInfo& pod) {
+ pod.bound_node = placement.node;
+ pod.bound_at = now;
+ });
       waits.erase(uid);
       bound.push_back(uid);
     }

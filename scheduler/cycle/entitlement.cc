@@ -1,0 +1,262 @@
+#include "scheduler/cycle/entitlement.h"
+
+#include <algorithm>
+
+namespace muster {
+namespace {
+
+// Shares are not whole numbers, and their sums are rounded.
+bool is_above(Int128 amount, double share) { return static_cast<double>(amount) > share * (1 + 1e-9) + 1e-6; }
+bool is_below(Int128 amount, double share) { return static_cast<double>(amount) < share * (1 - 1e-9) - 1e-6; }
+
+Usage use_of_pod(const Pod& pod, const Devices& devices) {
+  Usage use = pod.claims.empty() ? Usage() : devices.gpus_for(std::array{&pod}).total;
+  use.add(pod.shape->requests);
+  return use;
+}
+
+// What the pods use in a pool, and the part of that which their queue does not count as kept.
+struct Part {
+  Part(std::span<Pod* const> pods, PoolId pool) {
+    for (const Pod* pod : pods) {
+      if (!pod->node->pools.contains(pool)) continue;
+      all.add(pod->shape->requests);
+      if (pod->reserved) reserved.add(pod->shape->requests);
+    }
+  }
+
+  Usage all;
+  Usage reserved;
+};
+
+bool passes_any_quota(const Queue& queue) {
+  for (PoolId pool = 0; pool <= queue.accounts.size(); ++pool) {
+    const Books& books = queue.books(pool);
+    for (const auto& [resource, quota] : queue.quota_in(pool)) {
+      if (books.used[resource] - books.leaving[resource] > quota) return true;
+    }
+  }
+  return false;
+}
+
+}  // namespace
+
+Ground Entitlement::against(const Queue& own, const Queue& other) const {
+  if (&own == &other) return Ground::kNone;
+  const int common = common_depth(own, other);
+  for (const Queue* level = &other; level != nullptr && level->depth > common; level = level->above) {
+    if (!level->reclaimable) return Ground::kNone;
+  }
+  if (quota_depth > common) return Ground::kQuota;
+  return excess_depth <= common ? Ground::kShare : Ground::kNone;
+}
+
+void Ask::add(const Cluster& cluster, const Pod& pod) {
+  home = amounts.empty() ? pod.home : home.common_with(pod.home);
+  amounts.add(pod.shape->requests);
+  if (!pod.claims.empty()) amounts.add(cluster.devices().gpus_wanted(pod));
+}
+
+bool could_be_within_quota(const Cluster& cluster, const Queue& queue, const Ask& ask) {
+  if (queue.pools.empty()) return queue.within_quota(ask.amounts);
+  return std::ranges::any_of(cluster.nodes().lanes(), [&](const auto& lane) {
+    return lane.first.includes(ask.home) && queue.within_quota(ask.amounts, lane.first);
+  });
+}
+
+const Shares& Entitlements::shares(PoolId pool) {
+  return shares_.try_emplace(pool, cluster_, pool).first->second;
+}
+
+Entitlement Entitlements::of(const Queue& queue, const Ask& ask, bool by_quota) {
+  if (!queue.declared) return {};
+  Entitlement entitlement{.pool = ask.home.narrowest()};
+  for (const Queue* level = by_quota ? &queue : nullptr; level != nullptr; level = level->above) {
+    if (!could_be_within_quota(cluster_, *level, ask)) continue;
+    entitlement.quota_depth = level->depth;
+    bool everywhere = true;
+    for (const auto& [lane, nodes] : cluster_.nodes().lanes()) {
+      if (level->pools.empty() || !lane.includes(ask.home)) continue;
+      if (level->within_quota(ask.amounts, lane)) {
+        entitlement.lanes.push_back(lane);
+      } else {
+        everywhere = false;
+      }
+    }
+    if (everywhere) entitlement.lanes.clear();
+    break;
+  }
+  // Its own quota gives it all that a share could.
+  if (entitlement.quota_depth < queue.depth || !queue.below.empty())
+    entitlement.excess_depth = excess_depth(queue, ask);
+  return entitlement;
+}
+
+int Entitlements::excess_depth(const Queue& queue, const Ask& ask) {
+  const PoolId pool = ask.home.narrowest();
+  const Shares& fair = shares(pool);
+  auto passes = [&](auto kept, auto share) {
+    return std::ranges::any_of(fair.resources(), [&](const Name& resource) {
+      return ask.amounts[resource] > 0 && is_above(kept(resource) + ask.amounts[resource], share(resource));
+    });
+  };
+  if (passes([&](const Name& resource) { return kept_by_own_pods(queue, pool, resource); },
+             [&](const Name& resource) { return fair.of_own_pods(queue, resource); })) {
+    return Entitlement::kNoShare;
+  }
+  for (const Queue* level = &queue; level != nullptr; level = level->above) {
+    if (passes([&](const Name& resource) { return level->books(pool).kept(resource); },
+               [&](const Name& resource) { return fair.of(*level, resource); })) {
+      return level->depth;
+    }
+  }
+  return 0;
+}
+
+void Entitlements::watch(const Queue& queue, const Ask& ask, Topics& read) {
+  if (!queue.declared) return;
+  heeded_.add(cluster_.queue_tree().changed());
+  Watch& watch = watches_[{queue.name, ask}];
+  const Entitlement now = of(queue, ask);
+  // Gangs that already sleep on it have yet to hear of a difference.
+  if (!watch.changed.watched()) watch.last = now;
+  read.add(watch.changed);
+  if (now != watch.last) watch.last = {};
+  if (!now.any(queue)) return;
+  if (!more_to_take_.watched()) last_excesses_ = excesses();
+  read.add(more_to_take_);
+}
+
+Entitlements::Excesses Entitlements::excesses() {
+  Excesses found;
+  for (PoolId pool = 0; pool <= cluster_.nodes().pools().size(); ++pool) {
+    const Shares& fair = shares(pool);
+    for (const auto& [name, queue] : cluster_.queues()) {
+      for (const auto& [resource, quota] : queue->quota_in(pool)) {
+        if (const Int128 excess = queue->books(pool).kept(resource) - quota; excess > 0)
+          found[{name, pool, resource, false}] = static_cast<double>(excess);
+      }
+      for (const Name& resource : fair.resources()) {
+        const Int128 kept = queue->books(pool).kept(resource);
+        if (is_above(kept, fair.of(*queue, resource)))
+          found[{name, pool, resource, true}] = static_cast<double>(kept) - fair.of(*queue, resource);
+      }
+    }
+  }
+  return found;
+}
+
+void Entitlements::hear(News& news) {
+  forget_shares();
+  absl::erase_if(watches_, [](const auto& entry) { return !entry.second.changed.watched(); });
+  if (watches_.empty()) heeded_ = {};
+  if (watches_.empty() || !std::ranges::contains(news.topics, cluster_.queue_tree().changed())) return;
+
+  for (auto& [key, watch] : watches_) {
+    const Queue* queue = cluster_.find_queue(key.first);
+    if (queue == nullptr || !queue->declared || key.second.home.narrowest() > queue->accounts.size())
+      continue;
+    Entitlement now = of(*queue, key.second);
+    if (now != watch.last && now.any(*queue)) news.announce(watch.changed);
+    watch.last = std::move(now);
+  }
+  if (!more_to_take_.watched()) return;
+  Excesses now = excesses();
+  auto grew = [&](const auto& excess) {
+    const auto before = last_excesses_.find(excess.first);
+    return before == last_excesses_.end() || before->second < excess.second;
+  };
+  if (std::ranges::any_of(now, grew)) news.announce(more_to_take_);
+  last_excesses_ = std::move(now);
+}
+
+bool Allowance::may_give(const Queue& queue, Ground ground, bool guarded) const {
+  if (ground == Ground::kNone) return false;
+  if (guarded && queue.guardian != nullptr && queue.guardian->depth > common_depth(own_, queue) &&
+      !passes_any_quota(*queue.guardian)) {
+    return false;
+  }
+  if (ground == Ground::kQuota) return true;
+  const Shares& fair = entitlements_.shares(entitlement_.pool);
+  const Books& books = queue.books(entitlement_.pool);
+  return std::ranges::any_of(fair.resources(), [&](const Name& resource) {
+    return ask_.amounts[resource] > 0 &&
+           is_above(books.used[resource] - books.leaving[resource], fair.of_own_pods(queue, resource));
+  });
+}
+
+bool Allowance::allows(std::span<Pod* const> pods, Ground ground) const {
+  return is_borrowed(pods) && (ground == Ground::kQuota || leaves_share(pods));
+}
+
+// Pods that would be within quota if they were waiting are never taken, so none could take its room back.
+bool Allowance::is_borrowed(std::span<Pod* const> pods) const {
+  const Queue& queue = *pods.front()->queue;
+  const int common = common_depth(own_, queue);
+  for (const Queue* level = queue.guardian; level != nullptr && level->depth > common; level = level->above) {
+    std::map<PoolId, Part> parts;
+    auto use = [&](PoolId pool, const Name& resource) {
+      const Int128 held =
+          pods.front()->reserved ? parts.try_emplace(pool, pods, pool).first->second.reserved[resource] : 0;
+      return level->books(pool).kept(resource) - taken(*level, pool, resource) + held;
+    };
+    Cover cover = Cover::kUnnamed;
+    for (const Pod* pod : pods)
+      cover = std::max(cover, level->cover(use_of_pod(*pod, entitlements_.devices()), pod->node->pools, use));
+    if (cover == Cover::kWithin) return false;
+  }
+  return true;
+}
+
+bool Allowance::leaves_share(std::span<Pod* const> pods) const {
+  const Queue& queue = *pods.front()->queue;
+  const int common = common_depth(own_, queue);
+  const PoolId pool = entitlement_.pool;
+  const Shares& fair = entitlements_.shares(pool);
+  const Part part(pods, pool);
+  auto lost = [&](const Name& resource) { return part.all[resource] - part.reserved[resource]; };
+  auto left = [&](const Queue& level, const Name& resource) {
+    return level.books(pool).kept(resource) - taken(level, pool, resource) - lost(resource);
+  };
+  auto on_each_level = [&](auto holds) {
+    for (const Queue* level = &queue; level != nullptr && level->depth > common; level = level->above) {
+      if (!holds(*level)) return false;
+    }
+    return true;
+  };
+  auto keeps_quota = [&](const Queue& level) {
+    return std::ranges::none_of(level.quota_in(pool), [&](const auto& quota) {
+      return lost(quota.first) > 0 && left(level, quota.first) < quota.second;
+    });
+  };
+  auto keeps_share = [&](const Name& resource) {
+    const Int128 own = kept_by_own_pods(queue, pool, resource) - taken(queue, pool, resource, true);
+    return ask_.amounts[resource] > 0 && part.all[resource] > 0 &&
+           !is_below(own - lost(resource), fair.of_own_pods(queue, resource)) &&
+           on_each_level([&](const Queue& level) {
+             return !is_below(left(level, resource), fair.of(level, resource));
+           });
+  };
+  return on_each_level(keeps_quota) && std::ranges::any_of(fair.resources(), keeps_share);
+}
+
+void Allowance::take(std::span<Pod* const> pods) {
+  for (const Pod* pod : pods) {
+    if (pod->queue == nullptr || pod->reserved) continue;
+    // Only a quota or a share can run out.
+    if (pod->queue->guardian == nullptr && entitlement_.excess_depth == Entitlement::kNoShare) continue;
+    const Usage use = use_of_pod(*pod, entitlements_.devices());
+    for (PoolId pool : pod->node->pools) {
+      taken_[{pod->queue, pool, true}].add(use);
+      for (const Queue* level = pod->queue; level != nullptr; level = level->above)
+        taken_[{level, pool, false}].add(use);
+    }
+  }
+}
+
+Int128 Allowance::taken(const Queue& queue, PoolId pool, const Name& resource, bool own_pods) const {
+  const auto found = taken_.find({&queue, pool, own_pods});
+  return found != taken_.end() ? found->second[resource] : 0;
+}
+
+}  // namespace muster

@@ -23,10 +23,26 @@ find_package(prometheus-cpp REQUIRED)
 find_package(Threads REQUIRED)
 find_package(yaml-cpp REQUIRED)
 
+# Half of a file's cost is its headers, so a folder's files compile together in a few units of even size.
+# File-local names must therefore differ within a folder. A value of 1 recompiles only the file that changed.
+set(MUSTER_UNIT_FILES 8 CACHE STRING "The most source files to compile as one unit")
+function(muster_compile_in_units name)
+  get_target_property(sources ${name} SOURCES)
+  list(LENGTH sources count)
+  if(count GREATER 1 AND MUSTER_UNIT_FILES GREATER 1)
+    math(EXPR units "(${count} + ${MUSTER_UNIT_FILES} - 1) / ${MUSTER_UNIT_FILES}")
+    math(EXPR size "(${count} + ${units} - 1) / ${units}")
+    set_target_properties(${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE ${size})
+    # GCC takes an included source for a header, where a member of a file-local type would be a fault.
+    target_compile_options(${name} PRIVATE -Wno-subobject-linkage)
+  endif()
+endfunction()
+
 # Makes a library of the current folder's sources. The other arguments are what it links.
 function(muster_library name)
   file(GLOB sources CONFIGURE_DEPENDS *.cc)
   add_library(${name} STATIC ${sources})
+  muster_compile_in_units(${name})
   target_link_libraries(${name} PUBLIC ${ARGN})
 endfunction()
 

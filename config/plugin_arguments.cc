@@ -12,7 +12,7 @@
 namespace muster {
 namespace {
 
-constexpr int kMaxInt = std::numeric_limits<int32_t>::max();
+constexpr int kMaxArgument = std::numeric_limits<int32_t>::max();
 constexpr std::string_view kRatio = "RequestedToCapacityRatio";
 
 // Every placement walks these lists, so they are kept short.
@@ -103,7 +103,7 @@ void read_node_affinity(const Field& args, PluginArguments& arguments) {
   for (const Field& item : few_items(added[kPreferred])) {
     item.allow_only({"weight", "preference"});
     arguments.added_preferences.push_back(
-        {read_node_term(item["preference"]), item["weight"].integer(0, kMaxInt).value_or(0)});
+        {read_node_term(item["preference"]), item["weight"].integer(0, kMaxArgument).value_or(0)});
   }
 }
 
@@ -125,8 +125,8 @@ SpreadConstraint read_default_constraint(const Field& field) {
   if (!field["matchLabelKeys"].items().empty())
     field["matchLabelKeys"].note(absl::StrCat("ignored: ", kSelector));
   return {.topology_key = read_qualified_name(field["topologyKey"], "label key"),
-          .max_skew = field["maxSkew"].required().integer(1, kMaxInt).value_or(1),
-          .min_domains = field["minDomains"].integer(1, kMaxInt).value_or(1),
+          .max_skew = field["maxSkew"].required().integer(1, kMaxArgument).value_or(1),
+          .min_domains = field["minDomains"].integer(1, kMaxArgument).value_or(1),
           .required = field["whenUnsatisfiable"].required().one_of("value", kActions) == "DoNotSchedule",
           .honor_node_affinity = field["nodeAffinityPolicy"].one_of("policy", kPolicies) != "Ignore",
           .honor_taints = field["nodeTaintsPolicy"].one_of("policy", kPolicies) == "Honor"};
@@ -160,13 +160,13 @@ void note_preemption(const Field& args) {
   const Field percentage = args["minCandidateNodesPercentage"];
   const Field absolute = args["minCandidateNodesAbsolute"];
   note_ignored(percentage, percentage.integer(0, 100), 10, kWhy);
-  note_ignored(absolute, absolute.integer(0, kMaxInt), 100, kWhy);
+  note_ignored(absolute, absolute.integer(0, kMaxArgument), 100, kWhy);
 }
 
 void note_volume_binding(const Field& args) {
   args.allow_only({"apiVersion", "kind", "bindTimeoutSeconds", "shape"});
   const Field timeout = args["bindTimeoutSeconds"];
-  note_ignored(timeout, timeout.integer(0, kMaxInt), 600, "muster's wait for volumes is fixed");
+  note_ignored(timeout, timeout.integer(0, kMaxArgument), 600, "muster's wait for volumes is fixed");
   if (!args["shape"].items().empty()) args["shape"].fail("muster does not score nodes by storage capacity");
 }
 

@@ -10,7 +10,7 @@ namespace {
 constexpr absl::Duration kOverdueAfter = absl::Minutes(1);
 
 template <typename Map, typename Key>
-auto* find_in(const Map& map, const Key& key) {
+auto* find_owned(const Map& map, const Key& key) {
   const auto found = map.find(key);
   return found != map.end() ? found->second.get() : nullptr;
 }
@@ -47,9 +47,9 @@ void Cluster::declare(DeclarationChange& change) {
   for (const std::string& uid : effect.pods) set(PodInfo(*find_pod(uid)));
 }
 
-Pod* Cluster::find_pod(std::string_view uid) const { return find_in(pods_, uid); }
+Pod* Cluster::find_pod(std::string_view uid) const { return find_owned(pods_, uid); }
 
-Gang* Cluster::find_gang(GangId id) const { return find_in(gangs_, id); }
+Gang* Cluster::find_gang(GangId id) const { return find_owned(gangs_, id); }
 
 Int128 Cluster::use_of(const Queue& queue, PoolId pool, const Name& resource) const {
   const Books& books = queue.books(pool);

@@ -25,7 +25,7 @@ std::vector<std::pair<Name, Name>> anchors(const PodMatcher& matcher) {
 auto anchors(const PodQuery& query) { return anchors(query.all_of.front()); }
 auto anchors(const PodTerm& term) { return anchors(term.pods); }
 
-void add(Tally& tally, NodeId node, int sign) {
+void add_to_tally(Tally& tally, NodeId node, int sign) {
   int& pods = tally.pods_by_node[node];
   pods += sign;
   if (pods == 0) tally.pods_by_node.erase(node);
@@ -96,7 +96,7 @@ const Tally& PodCounts::matching(const PodQuery& query) const {
   if (const auto found = queries_.entries.find(query); found != queries_.entries.end()) return *found->second;
   Tally& tally = queries_.insert(query);
   auto count_match = [&](const Pod& pod) {
-    if (matches(query, pod)) add(tally, pod.node->id, 1);
+    if (matches(query, pod)) add_to_tally(tally, pod.node->id, 1);
   };
   for (const Label& label : anchors(query)) {
     if (label.first.empty()) {
@@ -128,12 +128,12 @@ void PodCounts::count(const Pod& pod, int sign, News& news) {
   }
   queries_.visit_candidates(pod, [&](Entry<PodQuery>& entry) {
     if (!matches(entry.key, pod)) return;
-    add(entry, pod.node->id, sign);
+    add_to_tally(entry, pod.node->id, sign);
     news.announce(entry.changed);
   });
   for (const PodTerm& term : pod.relations.terms) {
     Entry<PodTerm>& entry = terms_.insert(term);
-    add(entry, pod.node->id, sign);
+    add_to_tally(entry, pod.node->id, sign);
     news.announce(entry.changed);
   }
 }

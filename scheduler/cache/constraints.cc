@@ -7,8 +7,6 @@
 namespace muster::cache {
 namespace {
 
-std::vector<Name> names_of(const std::vector<std::string>& texts) { return {texts.begin(), texts.end()}; }
-
 // Null if an operator is unknown.
 std::optional<std::vector<Requirement>> requirements_of(const std::vector<wire::Requirement>& expressions) {
   std::vector<Requirement> requirements;

@@ -9,6 +9,9 @@
 
 namespace muster::cache {
 
+inline std::vector<Name> names_of(const std::vector<std::string>& texts) {
+  return {texts.begin(), texts.end()};
+}
 Labels labels_of(const kube::StringMap& entries);
 // Null, which matches nothing, if the selector is absent or cannot be understood.
 std::optional<Selector> selector_of(const std::optional<wire::LabelSelector>& written);

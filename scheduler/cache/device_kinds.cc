@@ -17,8 +17,6 @@ void note_if(bool used, std::string_view field, Name& unsupported) {
   if (used && unsupported.empty()) unsupported = Name(field);
 }
 
-std::vector<Name> names_of(const std::vector<std::string>& texts) { return {texts.begin(), texts.end()}; }
-
 // Null unless the slice or device says which nodes it serves.
 std::optional<NodeReach> reach_of(const auto& written) {
   if (!written.node_name.empty()) return NodeReach{.node = Name(written.node_name)};
@@ -26,7 +24,7 @@ std::optional<NodeReach> reach_of(const auto& written) {
   return written.all_nodes ? std::optional(NodeReach{}) : std::nullopt;
 }
 
-std::optional<AttributeValue> value_of(const wire::DeviceAttribute& attribute) {
+std::optional<AttributeValue> attribute_value(const wire::DeviceAttribute& attribute) {
   if (attribute.text) return *attribute.text;
   if (attribute.number) return *attribute.number;
   if (attribute.flag) return *attribute.flag;
@@ -44,7 +42,7 @@ DeviceInfo device_of(const wire::Device& device, const SliceInfo& slice) {
   note_if(device.allow_multiple_allocations, "allowMultipleAllocations", info.unsupported);
   note_if(!device.binding_conditions.empty(), "bindingConditions", info.unsupported);
   for (const auto& [key, attribute] : device.attributes) {
-    const std::optional<AttributeValue> value = value_of(attribute);
+    const std::optional<AttributeValue> value = attribute_value(attribute);
     note_if(!value, "an attribute of an unknown type", info.unsupported);
     const auto [domain, name] = split_qualified_name(key, slice.driver.text());
     if (value) info.properties.attributes.push_back({domain, name, *value});

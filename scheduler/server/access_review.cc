@@ -9,7 +9,7 @@ namespace {
 
 using kube::Json;
 
-constexpr absl::Duration kMemory = absl::Seconds(10);
+constexpr absl::Duration kRememberFor = absl::Seconds(10);
 constexpr absl::Duration kTimeout = absl::Seconds(4);
 // So that callers of an open port cannot make muster flood the API server, or fill its memory.
 constexpr size_t kMaxPending = 16;
@@ -89,7 +89,7 @@ void AccessReview::ask(Step step, kube::Transport& transport, std::string path, 
 
 void AccessReview::finish(Step step, Answer answer) {
   if (answer != Answer::kUnavailable && remembered_.size() < kMaxRemembered) {
-    remembered_[step->question] = {answer, clock_.elapsed() + kMemory};
+    remembered_[step->question] = {answer, clock_.elapsed() + kRememberFor};
   }
   step->on_answer(answer);
   pending_.erase(step);

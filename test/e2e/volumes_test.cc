@@ -8,7 +8,7 @@ namespace muster::launcher {
 namespace {
 
 constexpr const char* kSelected = "volume.kubernetes.io/selected-node";
-const std::string kClaims = "/api/v1/namespaces/default/persistentvolumeclaims";
+const std::string kVolumeClaims = "/api/v1/namespaces/default/persistentvolumeclaims";
 const std::string kVolumes = "/api/v1/persistentvolumes";
 const std::string kStorage = "/apis/storage.k8s.io/v1/";
 
@@ -72,13 +72,13 @@ struct VolumeScenario : Scenario {
     api.create(pod(sketch));
   }
   void bind_claim(const std::string& claim, std::string_view volume) {
-    api.patch(kClaims + "/" + claim, parse_json(std::format(R"({{"spec": {{"volumeName": "{}"}},
+    api.patch(kVolumeClaims + "/" + claim, parse_json(std::format(R"({{"spec": {{"volumeName": "{}"}},
         "metadata": {{"annotations": {{"pv.kubernetes.io/bind-completed": "yes"}}}}}})",
-                                                            volume)));
+                                                                  volume)));
   }
   void await_selected(const std::string& claim, std::string_view node) {
     await("a selected node", [&] {
-      return api.get(kClaims + "/" + claim)["metadata"]["annotations"][kSelected].as_string() == node;
+      return api.get(kVolumeClaims + "/" + claim)["metadata"]["annotations"][kSelected].as_string() == node;
     });
   }
 
@@ -117,7 +117,7 @@ TEST_CASE_METHOD(VolumeScenario,
   expect({{.pods = "train", .waiting = 2}});
 
   // The provisioner gives up once.
-  api.patch(kClaims + "/model", parse_json(R"({"metadata": {"annotations": null}})"));
+  api.patch(kVolumeClaims + "/model", parse_json(R"({"metadata": {"annotations": null}})"));
   await_selected("model", "west");
   make_volume("made", csi("made") + "," + in_zone("west"));
   bind_claim("model", "made");

@@ -7,6 +7,7 @@
 
 #include <absl/strings/str_format.h>
 
+#include "bench/reclaim.h"
 #include "plugins/registry.h"
 #include "scheduler/cycle/engine.h"
 #include "test/engine/builders.h"
@@ -115,4 +116,5 @@ int main() {
                  median.placed / median.seconds);
     std::fflush(stdout);
   }
+  print_reclaim_rows();
 }

@@ -197,14 +197,15 @@ struct QueueBuilder : QueueSpec {
   QueueBuilder& under(std::string_view name) {
     return with([&](QueueSpec& q) { q.parent = Name(name); });
   }
-  QueueBuilder& for_model(std::string_view model, std::string_view quota_there, std::string_view limit_there = "") {
+  QueueBuilder& for_model(std::string_view model, std::string_view quota_there,
+                          std::string_view limit_there = "") {
     pools.push_back({{Pool::Kind::kGpuModel, Name(model)}, resources(quota_there), resources(limit_there)});
     return *this;
   }
 };
 
 inline QueueBuilder queue(std::string_view name, std::string_view quota = "", std::string_view limit = "",
-                       double weight = 1) {
+                          double weight = 1) {
   return {{Name(name), resources(quota), resources(limit), weight}};
 }
 

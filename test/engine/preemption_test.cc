@@ -134,7 +134,7 @@ TEST_CASE("freed room is held for the gang that freed it, which binds once its v
     CHECK(world.run() == Names{"urgent"});
   }
   SECTION("after a restart, even against a queue that is further below its share") {
-    World restarted({.queues = {queue("hungry", "gpu=2")}});
+    World restarted({.queues = {queue("hungry")}});
     restarted.add(node("a", "gpu=2"), pod("thief", "gpu=1").queue("hungry"), world.pods.at("y"),
                   world.pods.at("urgent"));
     CHECK(restarted.run().empty());

@@ -28,7 +28,8 @@ class World {
   // Each new pod is younger than the one added before it.
   void add(PodInfo pod) {
     const auto known = pods.find(pod.ref.uid);
-    pod.created = known != pods.end() ? known->second.created : now + absl::Nanoseconds(++added) - absl::Milliseconds(1);
+    pod.created = known != pods.end() ? known->second.created
+                                      : now + absl::Nanoseconds(++added) - absl::Milliseconds(1);
     if (!pod.bound_node.empty()) pod.bound_at = std::min(pod.bound_at, now);
     engine.apply(Set<PodInfo>{pods[pod.ref.uid] = pod});
   }
@@ -88,9 +89,9 @@ class World {
       }
       engine.settle({placement.pod}, now);
       edit(uid, [&](PodInfo& pod) {
- pod.bound_node = placement.node;
- pod.bound_at = now;
- });
+        pod.bound_node = placement.node;
+        pod.bound_at = now;
+      });
       waits.erase(uid);
       bound.push_back(uid);
     }

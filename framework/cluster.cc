@@ -70,7 +70,7 @@ bool Cluster::half_bound(const Census& census) const {
 }
 
 Name Cluster::named_queue(const Pod& pod) const {
-  if (!pod.queue_name.empty()) return pod.queue_name;
+  if (!pod.queue_name.empty() && !pod.queue_is_default) return pod.queue_name;
   const auto ns = namespaces_.find(pod.ref.ns);
   return ns != namespaces_.end() ? ns->second.value(kQueueLabel) : Name();
 }
@@ -325,17 +325,18 @@ void Cluster::join(Pod& pod) {
     pod.gang->members.push_back(&pod);
     wake(pod.gang);
     queue_name = named_queue(pod);
-    if (queue_name.empty()) queue_name = pod.ref.ns;
+    if (queue_name.empty()) queue_name = pod.queue_is_default ? pod.queue_name : pod.ref.ns;
   } else {
     pod.gang = nullptr;
     const Queue* named = find_queue(pod.queue_name);
-    if (named != nullptr && named->declared) queue_name = pod.queue_name;
+    if (named != nullptr && named->declared && !pod.queue_is_default) queue_name = pod.queue_name;
   }
   if (old_gang != pod.gang) {
     pod.spare = false;
     collect_gang(old_gang);
   }
   if (!queue_name.empty()) pod.queue = &queues_.enter(queue_name);
+  pod.overdue = pod.overdue && pod.terminating;
   if (pod.terminating && !pod.overdue) terminating_.emplace(pod.grace_ends, &pod);
 }
 

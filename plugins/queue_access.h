@@ -39,7 +39,7 @@ struct QueueAccess final : Admit {
   }
 
   static std::optional<Wait> undeclared(const Cluster& cluster, const Pod& pod) {
-    if (!cluster.named_queue(pod).empty() && !pod.queue_is_default)
+    if (!cluster.named_queue(pod).empty())
       return wait_for_queue("queue \"", pod.queue->name, "\" is not declared.");
     if (!cluster.policy().sharing.require_declared_queue) return std::nullopt;
     return wait_for_queue("queue \"", pod.queue->name,

@@ -237,7 +237,6 @@ std::optional<Wait> place_members(const Workbench& bench, Transaction& transacti
   bench.observer.phase_ended(Observer::Phase::kSearch, *members.front().pod, placed);
   if (placed) return std::nullopt;
 
-  for (const Member& member : members) bench.chooser.watch_for_reasons(member, roster.read);
   if (shortfall.most_placed < 0)
     return Wait{shortfall.refusal->reason, roster.about_gang(shortfall.refusal->message)};
   const Name& key = roster.topology.required;

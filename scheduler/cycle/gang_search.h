@@ -13,7 +13,7 @@ namespace muster {
 bool try_members(const Workbench& bench, Transaction& transaction, Roster& roster,
                  std::span<const Member> members, int needed);
 
-// The same, but on failure says why, and adds to `roster.read` what could change the answer.
+// The same, but on failure says why.
 std::optional<Wait> place_members(const Workbench& bench, Transaction& transaction, Roster& roster,
                                   std::span<const Member> members, int needed);
 

@@ -21,6 +21,26 @@ Verdict run_tests(const std::vector<NodeTest>& tests, const Node& node) {
   return Verdict::fits();
 }
 
+// A gang hears of every change to a node on which it holds room, unless its victims are plainly still
+// leaving.
+void wake_nominees(const Node& node, News& news) {
+  Usage departing;
+  for (const Pod* pod : node.pods) {
+    if (pod->departing()) departing.add(pod->shape->requests);
+  }
+  auto overfull = [&](const auto& request) { return node.free(request.first) < 0; };
+  auto stays_overfull = [&](const auto& request) {
+    return node.free(request.first) + departing[request.first] < 0;
+  };
+  for (const Pod* pod : node.pods) {
+    if (!pod->nominated) continue;
+    const Resources& requests = pod->shape->requests;
+    if (pod->reserved || std::ranges::none_of(requests, overfull) ||
+        std::ranges::any_of(requests, stays_overfull))
+      news.gangs.push_back(pod->gang->id);
+  }
+}
+
 }  // namespace
 
 NodeChooser::CachedRanking& NodeChooser::cached(const Pod& pod, const Name& shard) {
@@ -242,10 +262,7 @@ void NodeChooser::announce_room(News& news) {
   for (NodeId id : news.freed) {
     const Node& node = cluster_.nodes()[id];
     if (node.exists) freed.push_back(&node);
-    // A gang that holds room on a node hears of every change to it.
-    for (const Pod* pod : node.pods) {
-      if (pod->nominated) news.gangs.push_back(pod->gang->id);
-    }
+    if (node.nominated > 0) wake_nominees(node, news);
   }
   absl::erase_if(rooms_, [](auto& entry) {
     std::erase_if(entry.second.by_evicting, [](const auto& rank) { return !rank.second.watched(); });

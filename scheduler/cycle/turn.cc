@@ -75,7 +75,13 @@ Roster Turns::open(const Gang& gang) {
     turn_down(*pod, std::make_shared<Wait>(cause.reason, cause.message + forecast), roster);
   if (wait) {
     const auto shared = std::make_shared<const Wait>(wait->reason, wait->message + forecast);
-    for (const Member& member : std::exchange(roster.ready, {})) turn_down(*member.pod, shared, roster);
+    const bool clearing = std::ranges::any_of(
+        roster.ready, [](const Member& m) { return m.pod->nominated && !m.pod->reserved; });
+    for (const Member& member : std::exchange(roster.ready, {})) {
+      if (clearing) bench_.chooser.watch_for_room(member, roster.read);
+      if (!clearing && !roster.blocked) bench_.chooser.watch_for_reasons(member, roster.read);
+      turn_down(*member.pod, shared, roster);
+    }
   }
   if (elastic) grow(roster);
   return std::move(roster);
@@ -155,8 +161,9 @@ bool Turns::hold(Attempt& attempt, std::vector<Seat> seats, bool reserved) {
     seat.reserved = reserved;
     attempt.transaction.seat(seat);
   }
-  const bool moved = seats.size() != attempt.held.size() ||
-         std::ranges::any_of(attempt.held, [](const Seat& seat) { return Seat::of(*seat.pod) != seat; });
+  const bool moved =
+      seats.size() != attempt.held.size() ||
+      std::ranges::any_of(attempt.held, [](const Seat& seat) { return Seat::of(*seat.pod) != seat; });
   // Its next turn sets the alarms for the pods that are in its new room.
   if (moved && reserved && !seats.empty()) bench_.cluster.wake(attempt.roster.gang);
   return moved;
@@ -199,7 +206,9 @@ void Turns::grow(Roster& roster) {
     std::optional<Wait> wait = place_members(bench_, transaction, roster, {next, 1}, 1);
     if (!wait) launch(transaction, roster);
     placed = !wait || backfill(transaction, roster, {next, 1}, 1);
-    if (!placed) turn_down(*next->pod, std::make_shared<Wait>(*std::move(wait)), roster);
+    if (placed) continue;
+    bench_.chooser.watch_for_reasons(*next, roster.read);
+    turn_down(*next->pod, std::make_shared<Wait>(*std::move(wait)), roster);
   }
   roster.ready.erase(roster.ready.begin(), next);
 }

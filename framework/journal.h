@@ -25,6 +25,8 @@ class Journal {
     entries_.push_back(node);
   }
 
+  bool changed_since(NodeId node, Position from) const { return latest_[node] >= from; }
+
   // Visits once each node that changed at or after `from`. False if the journal has forgotten that far.
   bool replay(Position from, auto visit) const {
     if (from < begin_) return false;

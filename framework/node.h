@@ -43,8 +43,8 @@ struct Node : NodeInfo {
   Usage requested;
   Usage scoring_requested;
   Pools pools;
-  int departing = 0;  // How many of its pods are.
-  int nominated = 0;
+  Usage leaving;      // The part of `requested` that departing pods hold.
+  int nominated = 0;  // How many of its pods are.
 
   // Below 0 if the node has shrunk, or another scheduler has overfilled it.
   Int128 free(const Name& resource) const { return allocatable[resource] - requested[resource]; }

@@ -162,7 +162,7 @@ Node& NodeTable::ensure(const Name& name) {
 
 void NodeTable::add_pod(Node& node, Pod& pod) {
   node.pods.push_back(&pod);
-  node.departing += pod.departing() ? 1 : 0;
+  if (pod.departing()) node.leaving.add(pod.shape->requests);
   node.nominated += pod.nominated ? 1 : 0;
   node.requested.add(pod.shape->requests);
   node.scoring_requested.add(pod.shape->scoring_requests);
@@ -171,7 +171,7 @@ void NodeTable::add_pod(Node& node, Pod& pod) {
 
 void NodeTable::remove_pod(Node& node, Pod& pod) {
   std::erase(node.pods, &pod);
-  node.departing -= pod.departing() ? 1 : 0;
+  if (pod.departing()) node.leaving.add(pod.shape->requests, -1);
   node.nominated -= pod.nominated ? 1 : 0;
   node.requested.add(pod.shape->requests, -1);
   node.scoring_requested.add(pod.shape->scoring_requests, -1);

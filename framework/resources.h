@@ -63,6 +63,8 @@ class Amounts {
   auto slot(const Name& name) {
     const auto found = std::ranges::find(entries_, name, &Entry::first);
     if (found != entries_.end()) return found;
+    // Most lists come to cpu, memory, pods and a GPU.
+    if (entries_.empty()) entries_.reserve(4);
     return entries_.emplace(std::ranges::lower_bound(entries_, name, {}, &Entry::first), name, Amount{});
   }
 

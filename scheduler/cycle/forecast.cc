@@ -5,7 +5,6 @@
 
 #include <absl/container/flat_hash_set.h>
 
-#include "scheduler/cycle/topology.h"
 #include "scheduler/cycle/victims.h"
 
 namespace muster {

@@ -45,10 +45,7 @@ class Search {
 
   bool run(std::span<const Member> members) {
     picks_ = std::ssize(members) > needed_;
-    if (shortfall_ == nullptr && !picks_) {
-      const Ranking& ranking = bench_.chooser.ranking(members.front());
-      if (!ranking.fits(ranking.best())) return false;
-    }
+    if (!picks_ && (shortfall_ == nullptr || needed_ == 1) && fits_nowhere(members.front())) return false;
     // Members that are otherwise alike go in order of rank, so that neighbours end up side by side.
     const bool topological = roster_.topology != Topology();
     auto rank_of = [&](const Member& m) {
@@ -79,6 +76,15 @@ class Search {
     const std::optional<Wait> wait = admit(bench_, pods, read_);
     if (wait && shortfall_ != nullptr) shortfall_->refusal = wait;
     return !wait;
+  }
+
+  bool fits_nowhere(const Member& member) {
+    const Ranking& ranking = bench_.chooser.ranking(member);
+    if (ranking.fits(ranking.best())) return false;
+    // An elastic member's queue may have filled up since the roll was called.
+    if (shortfall_ != nullptr && admitted({&member.pod, 1}))
+      *shortfall_ = {0, bench_.chooser.explain(member)};
+    return true;
   }
 
   bool attempt_area() {

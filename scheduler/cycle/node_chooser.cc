@@ -24,13 +24,9 @@ Verdict run_tests(const std::vector<NodeTest>& tests, const Node& node) {
 // A gang hears of every change to a node on which it holds room, unless its victims are plainly still
 // leaving.
 void wake_nominees(const Node& node, News& news) {
-  Usage departing;
-  for (const Pod* pod : node.pods) {
-    if (pod->departing()) departing.add(pod->shape->requests);
-  }
   auto overfull = [&](const auto& request) { return node.free(request.first) < 0; };
   auto stays_overfull = [&](const auto& request) {
-    return node.free(request.first) + departing[request.first] < 0;
+    return node.free(request.first) + node.leaving[request.first] < 0;
   };
   for (const Pod* pod : node.pods) {
     if (!pod->nominated) continue;
@@ -120,7 +116,7 @@ const std::map<Name, NodeId>& NodeChooser::openings(const Member& member) {
   const Profile& profile = profiles_.of(member.pod->scheduler, member.shard);
   const Shape& shape = *member.pod->shape;
   return cached(*member.pod, member.shard).openings.refresh(cluster_.nodes(), [&](const Node& node) {
-    return node.departing > 0 &&
+    return !node.leaving.empty() && copies_that_fit(shape, node, node.leaving) > 0 &&
            fits_without(profile, member.shard, shape, node, [](const Pod& pod) { return pod.departing(); });
   });
 }
@@ -129,7 +125,7 @@ bool NodeChooser::any_node_held(const Member& member) {
   if (cluster_.nominated().empty()) return false;
   const Profile& profile = profiles_.of(member.pod->scheduler, member.shard);
   auto held = [&](const Node& node) { return is_held(profile, member.shard, *member.pod->shape, node); };
-  return !cached(*member.pod, member.shard).held.refresh(cluster_.nodes(), held).empty();
+  return cached(*member.pod, member.shard).held.any(cluster_.nodes(), held);
 }
 
 Node* NodeChooser::choose(const Member& member, Scope scope, Topics& read) {
@@ -187,6 +183,18 @@ Node* NodeChooser::choose(const Member& member, Scope scope, Topics& read) {
 }
 
 std::string NodeChooser::explain(const Member& member, const Name& topology_key) {
+  const Ranking& ranked = ranking(member);
+  CachedRanking& entry = cached(*member.pod, member.shard);
+  if (ranked.fits(ranked.best()) || entry.explained.empty() ||
+      !std::ranges::equal(ranked.groups(), entry.explained)) {
+    entry.explained.assign_range(ranked.groups());
+    entry.explanation = count_reasons(member, topology_key);
+  }
+  return absl::StrCat(entry.explanation,
+                      any_node_held(member) ? " Room that it could use is reserved for another gang." : "");
+}
+
+std::string NodeChooser::count_reasons(const Member& member, const Name& topology_key) {
   const NodeTable& nodes = cluster_.nodes();
   const Ranking& ranked = ranking(member);
   std::map<std::string, int, std::less<>> counts;
@@ -222,8 +230,7 @@ std::string NodeChooser::explain(const Member& member, const Name& topology_key)
   for (const auto& [phrase, count] : counts) entries.push_back(absl::StrCat(count, " ", phrase));
   std::ranges::sort(entries);
   return absl::StrCat("0/", nodes.count(), " nodes are available", entries.empty() ? "" : ": ",
-                      absl::StrJoin(entries, ", "), ".",
-                      any_node_held(member) ? " Room that it could use is reserved for another gang." : "");
+                      absl::StrJoin(entries, ", "), ".");
 }
 
 void NodeChooser::watch_for_room(const Member& member, Topics& read) {

@@ -69,6 +69,9 @@ class NodeChooser {
     uint64_t last_use = 0;
     Outlook openings;
     Outlook held;
+    // The last message for a shape that no node fits. Thousands of pods can ask for the same.
+    std::vector<Ranking::Group> explained;
+    std::string explanation;
     PoolId narrowest = kWholeCluster;  // That holds all nodes that could take the shape, at this version.
     uint64_t nodes_version = 0;
   };
@@ -86,6 +89,7 @@ class NodeChooser {
   Key key_of(const Pod& pod, const Name& shard) const {
     return {pod.shape, shard, &profiles_.of(pod.scheduler, shard)};
   }
+  std::string count_reasons(const Member& member, const Name& topology_key);
   CachedRanking& cached(const Pod& pod, const Name& shard);
   const Ranking& ranking(const Pod& pod, const Name& shard);
   static void announce_room(const Key& key, const Room& room, std::span<const Node* const> freed, News& news);

@@ -46,8 +46,19 @@ class Outlook {
     return nodes_;
   }
 
+  // While the first node still passes, the others need no refresh.
+  bool any(const NodeTable& nodes, auto passes) {
+    const Journal::Position since = std::exchange(first_seen_, nodes.journal().end());
+    if (!nodes_.empty()) {
+      const Node& first = nodes[nodes_.begin()->second];
+      if (!nodes.journal().changed_since(first.id, since) || passes(first)) return true;
+    }
+    return !refresh(nodes, passes).empty();
+  }
+
  private:
   Journal::Position seen_ = 0;
+  Journal::Position first_seen_ = 0;
   std::vector<Name> listed_as_;  // By NodeId.
   std::map<Name, NodeId> nodes_;
 };

@@ -87,7 +87,7 @@ void DeadEnds::remember(const Workbench& bench, const Roster& roster) {
 bool still_clearing(const Workbench& bench, Transaction& transaction, Roster& roster,
                     std::span<const Seat> held) {
   auto told = [](const Member& member) { return member.pod->reported != nullptr; };
-  auto draining = [](const Seat& seat) { return seat.node->departing > 0; };
+  auto draining = [](const Seat& seat) { return !seat.node->leaving.empty(); };
   if (roster.blocked || !roster.held.empty() || std::ssize(held) != roster.missing || roster.ready.empty() ||
       std::ranges::none_of(held, draining) || !std::ranges::all_of(roster.ready, told)) {
     return false;

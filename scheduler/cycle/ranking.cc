@@ -21,6 +21,17 @@ Judgement judge(const Profile& profile, const Name& shard, const Shape& shape, c
   return first;
 }
 
+int64_t copies_that_fit(const Shape& shape, const Node& node, const Usage& freed) {
+  Int128 copies = INT32_MAX;
+  for (const auto& [resource, amount] : shape.requests) {
+    // A node that could take the shape, and offers too little of a resource, is not judged by that one.
+    const int64_t offered = node.allocatable[resource];
+    if (offered >= amount)
+      copies = std::min(copies, (offered - node.requested[resource] + freed[resource]) / amount);
+  }
+  return static_cast<int64_t>(std::max<Int128>(copies, 0));
+}
+
 Ranking::Ranking(std::shared_ptr<const Shape> shape, Name shard, const Profile& profile)
     : shape_(std::move(shape)), shard_(std::move(shard)), profile_(profile) {}
 

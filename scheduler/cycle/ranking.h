@@ -21,16 +21,23 @@ struct Judgement {
 
 Judgement judge(const Profile& profile, const Name& shard, const Shape& shape, const Node& node);
 
+// At least as many pods of this shape as fit, if `freed` were free too. Only resources are counted.
+int64_t copies_that_fit(const Shape& shape, const Node& node, const Usage& freed = {});
+
 // What a Filter would see of the node if the pods that `gone` accepts had left it.
 Node without(const Node& node, auto gone) {
   Node cleared{{node.name, node.labels, node.taints, node.unschedulable, node.allocatable},
                node.id,
                node.exists,
                node.shard};
+  cleared.pods.reserve(node.pods.size());
+  cleared.requested = node.requested;
   for (Pod* pod : node.pods) {
-    if (gone(*pod)) continue;
-    cleared.pods.push_back(pod);
-    cleared.requested.add(pod->shape->requests);
+    if (gone(*pod)) {
+      cleared.requested.add(pod->shape->requests, -1);
+    } else {
+      cleared.pods.push_back(pod);
+    }
   }
   return cleared;
 }
@@ -40,6 +47,8 @@ class Ranking {
   struct Group {
     Judgement judgement;
     int nodes = 0;
+
+    bool operator==(const Group&) const = default;
   };
 
   Ranking(std::shared_ptr<const Shape> shape, Name shard, const Profile& profile);

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "scheduler/cycle/topology.h"
-
 namespace muster {
 namespace {
 
@@ -34,7 +32,7 @@ RoomTally::RoomTally(const Workbench& bench, const Roster& roster) : bench_(benc
     if (const Node* node = promised_node(bench, roster, *member.pod)) add(*node);
   }
   for (NodeId id = 0; id < nodes.slots() && entangled_; ++id) {
-    if (nodes[id].departing > 0) add(nodes[id]);
+    if (!nodes[id].leaving.empty()) add(nodes[id]);
   }
 }
 
@@ -59,11 +57,8 @@ RoomTally::Site& RoomTally::site_of(const Node& node) {
     const bool usable = ranking.could_fit(node.id) && roster_.may_use(node);
     site.room.push_back(usable ? room_now(ranking, *kind.member.pod->shape, node) : -1);
   }
-  if (node.departing == 0) return site;
-  draining_.push_back(&node);
-  for (const Pod* pod : node.pods) {
-    if (pod->departing()) site.freed.add(pod->shape->requests);
-  }
+  site.freed = node.leaving;
+  if (!node.leaving.empty()) draining_.push_back(&node);
   return site;
 }
 

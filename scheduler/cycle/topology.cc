@@ -110,17 +110,6 @@ std::vector<Domain> required_domains(const Survey& survey, std::vector<const Nod
 
 }  // namespace
 
-int64_t copies_that_fit(const Shape& shape, const Node& node, const Usage& freed) {
-  Int128 copies = INT32_MAX;
-  for (const auto& [resource, amount] : shape.requests) {
-    // A node that could take the shape, and offers too little of a resource, is not judged by that one.
-    const int64_t offered = node.allocatable[resource];
-    if (offered >= amount)
-      copies = std::min(copies, (offered - node.requested[resource] + freed[resource]) / amount);
-  }
-  return static_cast<int64_t>(std::max<Int128>(copies, 0));
-}
-
 std::vector<Area> areas_for(const Workbench& bench, const Roster& roster, std::span<const Member> members,
                             int needed) {
   const Survey survey(bench, roster, members, needed);

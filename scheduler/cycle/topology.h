@@ -17,7 +17,4 @@ using Area = std::vector<std::vector<const Node*>>;
 std::vector<Area> areas_for(const Workbench& bench, const Roster& roster, std::span<const Member> members,
                             int needed);
 
-// At least as many pods of this shape as fit, if `freed` were free too. Only resources are counted.
-int64_t copies_that_fit(const Shape& shape, const Node& node, const Usage& freed = {});
-
 }  // namespace muster

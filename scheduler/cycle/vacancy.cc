@@ -38,10 +38,7 @@ class Round {
       if (seen.insert(unit.group).second) groups.push_back(unit.group);
     }
     spare_bystanders(groups);
-    // One pod that made the difference between too little room and enough cannot be spared.
-    if (!all_needed || units_.size() != 1 || units_.front().seats.size() != 1) {
-      for (const VictimGroup* group : groups) spare(*group);
-    }
+    for (const VictimGroup* group : groups) spare(*group);
 
     Vacancy vacancy;
     for (const Member& member : members_) vacancy.seats.push_back(Seat::of(*member.pod));
@@ -176,6 +173,19 @@ std::vector<VictimUnit> useful_units(const std::vector<VictimUnit>& units, const
          std::ranges::to<std::vector>();
 }
 
+// One pod for one pod, the commonest case. A copy of the node answers it, with nothing to undo.
+std::optional<Vacancy> swap_for(const Workbench& bench, const Member& member, const VictimUnit& unit) {
+  const Seat& victim = unit.seats.front();
+  const Profile& profile = bench.profiles.of(member.pod->scheduler, member.shard);
+  const Node cleared =
+      without(*victim.node, [&](const Pod& pod) { return pod.departing() || &pod == victim.pod; });
+  if (!judge(profile, member.shard, *member.pod->shape, cleared).verdict.ok()) return std::nullopt;
+  Vacancy vacancy{{{member.pod, victim.node}}, {{unit.group, {victim}}}};
+  for (const Reserve* plugin : profile.reserves)
+    plugin->reserve(bench.cluster, *member.pod, cleared, vacancy.seats.front().reservation);
+  return vacancy;
+}
+
 }  // namespace
 
 bool is_limited(const Workbench& bench, Roster& roster) {
@@ -211,6 +221,12 @@ std::optional<Vacancy> find_vacancy(const Workbench& bench, Transaction& transac
   };
   while (!tally.suffices()) {
     if (!widen()) return std::nullopt;
+  }
+
+  const bool is_simple = roster.ready.size() == 1 && !limited && !tally.entangled() && roster.pins.empty() &&
+                         roster.topology == Topology();
+  if (is_simple && units.size() == 1 && units.front().seats.size() == 1) {
+    if (std::optional<Vacancy> vacancy = swap_for(bench, roster.ready.front(), units.front())) return vacancy;
   }
 
   // Where only resources are in the way, the first round succeeds.

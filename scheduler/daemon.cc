@@ -219,7 +219,9 @@ class Daemon {
                                      .on_synced = [this] { synced_ = true; }},
                     Leader::Role{.scheduler_names = interned(names_without_profiles(options_)),
                                  .shards = interned(options_.shards),
-                                 .identity = settled_.election.identity},
+                                 .identity = settled_.election.identity,
+                                 .lease_namespace = settled_.election.lease_namespace,
+                                 .lease_name = settled_.election.lease_name},
                     config_);
   }
 

@@ -1,5 +1,8 @@
 #include "scheduler/leader.h"
 
+#include <memory>
+#include <utility>
+
 #include <absl/log/log.h>
 #include <absl/strings/escaping.h>
 #include <absl/time/clock.h>
@@ -27,9 +30,11 @@ void log_plan(const Plan& plan) {
 
 Leader::Leader(Services services, Role role, const Config& config)
     : services_(std::move(services)),
-      scheduler_names_(std::move(role.scheduler_names)),
-      engine_(policy_of(config, scheduler_names_), make_profiles(config),
-              {.served_shards = std::move(role.shards), .observer = &services_.metrics},
+      role_(std::move(role)),
+      foreign_binds_(role_.shards, absl::Now(),
+                     [this](const Name& scheduler) { services_.metrics.bound_by_another(scheduler); }),
+      engine_(policy_of(config, role_.scheduler_names), make_profiles(config),
+              {.served_shards = role_.shards, .observer = &services_.metrics},
               [this](const Engine& engine, Plan plan, absl::Duration took) {
                 services_.metrics.cycle_ran(engine, took);
                 if (plan.empty()) return;
@@ -37,44 +42,84 @@ Leader::Leader(Services services, Role role, const Config& config)
                 services_.loop.post([this, plan = std::move(plan)]() mutable { carry_out(std::move(plan)); });
               }),
       binder_(services_.transport, services_.loop,
-              {.controller = policy_of(config, scheduler_names_).scheduler_names.front().str(),
-               .identity = std::move(role.identity)},
+              {.controller = policy_of(config, role_.scheduler_names).scheduler_names.front().str(),
+               .identity = role_.identity},
               [this](Outcome outcome) {
                 services_.metrics.settled(outcome);
                 engine_.post(
                     [outcome = std::move(outcome)](Engine& engine) { engine.settle(outcome, absl::Now()); });
               }),
+      volcano_phases_(std::in_place, services_.transport, services_.loop, services_.still_leading),
       informers_(
-          services_.transport, services_.loop,
-          [this](Change change) {
-            engine_.post(
-                [change = std::move(change)](Engine& engine) mutable { engine.apply(std::move(change)); });
-          },
-          [this] {
-            engine_.post([](Engine& engine) {
-              LOG(INFO) << "Scheduling, with " << engine.cluster().nodes().count() << " nodes and "
-                        << engine.cluster().pods().size() << " pods in the cluster";
-            });
-            engine_.start_cycles();
-            services_.on_synced();
-          }) {
+          services_.transport, services_.loop, [this](Change change) { hear(std::move(change)); },
+          [this] { start_when_ready(); }) {
   prepare_for(config);
 }
 
 void Leader::prepare_for(const Config& config) {
   informers_.follow_workloads(reads_workloads(config));
-  for (const Name& name : policy_of(config, scheduler_names_).scheduler_names) services_.metrics.serve(name);
+  const std::vector<Name> names = policy_of(config, role_.scheduler_names).scheduler_names;
+  for (const Name& name : names) services_.metrics.serve(name);
+  if (draining_) return;
+  volcano_phases_->serve(names);
+  keep_usage(config.sharing.usage_half_life.has_value());
+}
+
+void Leader::keep_usage(bool keep) {
+  if (keep == usage_.has_value()) return;
+  awaits_usage_ = keep;
+  if (!keep) {
+    usage_.reset();
+    return start_when_ready();
+  }
+  const auto restore = [this](RecentUse use) {
+    engine_.post([use = std::move(use)](Engine& engine) { engine.restore(use); });
+  };
+  const auto ready = [this] {
+    awaits_usage_ = false;
+    start_when_ready();
+  };
+  usage_.emplace(
+      services_.transport, services_.loop, role_.lease_namespace, role_.lease_name + "-usage",
+      UsageStore::Callbacks{.still_leading = services_.still_leading, .restore = restore, .ready = ready});
+}
+
+void Leader::hear(Change change) {
+  if (volcano_phases_) volcano_phases_->hear(change);
+  engine_.post([this, change = std::move(change)](Engine& engine) mutable {
+    foreign_binds_.inspect(engine.cluster(), change, absl::Now());
+    engine.apply(std::move(change));
+  });
+}
+
+void Leader::start_when_ready() {
+  if (!informers_.synced() || awaits_usage_ || std::exchange(started_, true)) return;
+  engine_.post([](Engine& engine) {
+    LOG(INFO) << "Scheduling, with " << engine.cluster().nodes().count() << " nodes and "
+              << engine.cluster().pods().size() << " pods in the cluster";
+  });
+  engine_.start_cycles();
+  services_.on_synced();
 }
 
 void Leader::configure(const Config& config) {
-  prepare_for(config);
-  engine_.post([policy = policy_of(config, scheduler_names_), profiles = make_profiles(config)](
+  engine_.post([policy = policy_of(config, role_.scheduler_names), profiles = make_profiles(config)](
                    Engine& engine) mutable { engine.configure(std::move(policy), std::move(profiles)); });
+  prepare_for(config);
+}
+
+void Leader::drain(kube::Callback done) {
+  draining_ = true;
+  volcano_phases_.reset();
+  if (!usage_) return binder_.drain(std::move(done));
+  binder_.drain([this, done = std::move(done)]() mutable { usage_->drain(std::move(done)); });
 }
 
 void Leader::carry_out(Plan plan) {
   // After a long pause, the Lease may have run out before its timer has had a turn.
-  if (services_.still_leading()) binder_.submit(std::move(plan));
+  if (!services_.still_leading()) return;
+  if (usage_ && plan.recent_use) usage_->save(*std::exchange(plan.recent_use, std::nullopt));
+  binder_.submit(std::move(plan));
 }
 
 }  // namespace muster

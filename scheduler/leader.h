@@ -1,12 +1,16 @@
 // What runs only on the leader: fresh informers feed the engine, and the binder carries out its Plans.
+// The controllers run beside them.
 #pragma once
 
 #include <functional>
-#include <memory>
+#include <optional>
 
 #include "config/config.h"
 #include "scheduler/binder/binder.h"
 #include "scheduler/cache/informers.h"
+#include "scheduler/controllers/foreign_binds.h"
+#include "scheduler/controllers/usage_store.h"
+#include "scheduler/controllers/volcano_phases.h"
 #include "scheduler/engine_thread.h"
 #include "scheduler/kube/event_loop.h"
 #include "scheduler/metrics.h"
@@ -28,22 +32,34 @@ class Leader {
     std::vector<Name> scheduler_names;  // Served while the config has no profiles.
     std::vector<Name> shards;           // Empty for all.
     std::string identity;
+    // Past use is kept beside the Lease, even where there is no election.
+    std::string lease_namespace;
+    std::string lease_name;
   };
 
   Leader(Services services, Role role, const Config& config);
 
   void configure(const Config& config);
   // Finishes the gangs whose binding has begun, starts no other, and then runs `done`.
-  void drain(kube::Callback done) { binder_.drain(std::move(done)); }
+  void drain(kube::Callback done);
 
  private:
   void prepare_for(const Config& config);
+  void keep_usage(bool keep);
+  void hear(Change change);
+  void start_when_ready();
   void carry_out(Plan plan);
 
   Services services_;
-  std::vector<Name> scheduler_names_;
+  Role role_;
+  bool awaits_usage_ = false;
+  bool started_ = false;
+  bool draining_ = false;
+  const ForeignBinds foreign_binds_;  // Before the engine's thread, which uses it.
   EngineThread engine_;
   Binder binder_;
+  std::optional<VolcanoPhases> volcano_phases_;  // Until the drain.
+  std::optional<UsageStore> usage_;
   Informers informers_;
 };
 

@@ -39,6 +39,7 @@ struct Metrics::Series {
     Counter& scheduled;
     Counter& unschedulable;
     Counter& error;
+    Counter& foreign;
     std::array<Histogram*, 2> attempt;               // By whether the pod was placed.
     std::array<std::array<Histogram*, 2>, 3> phase;  // By Phase, and whether it succeeded.
   };
@@ -77,6 +78,7 @@ struct Metrics::Series {
     const OfProfile series{count("scheduled"),
                            count("unschedulable"),
                            count("error"),
+                           foreign_bindings.Add({{"profile", profile}}),
                            {attempt("unschedulable"), attempt("scheduled")},
                            {point("PreFilter"), point("Filter"), point("PostFilter")}};
     return profiles.emplace(scheduler, series).first->second;
@@ -127,6 +129,9 @@ struct Metrics::Series {
       &placements.Add({{"result", "refused"}}), &placements.Add({{"result", "withdrawn"}}),
       &evictions.Add({{"result", "evicted"}}),  &evictions.Add({{"result", "refused"}}),
       &evictions.Add({{"result", "withdrawn"}})};
+
+  Family<Counter>& foreign_bindings = counter("muster_foreign_bindings_total",
+                                              "Pods that named this scheduler, and that someone else bound.");
 
   Gauge& config_valid =
       gauge("muster_config_valid", "0 while the config file is refused and the last good one is in force.")
@@ -187,6 +192,8 @@ void Metrics::cycle_ran(const Engine& engine, absl::Duration took) {
 void Metrics::settled(const Outcome& outcome) {
   series_->outcomes.at(std::to_underlying(outcome.kind))->Increment();
 }
+
+void Metrics::bound_by_another(const Name& scheduler) { series_->of(scheduler).foreign.Increment(); }
 
 void Metrics::config_read(bool valid) { series_->config_valid.Set(valid ? 1 : 0); }
 

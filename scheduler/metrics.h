@@ -27,6 +27,7 @@ class Metrics final : public Observer {
 
   void cycle_ran(const Engine& engine, absl::Duration took);
   void settled(const Outcome& outcome);
+  void bound_by_another(const Name& scheduler);
   void config_read(bool valid);
   void set_leading(bool leading);
   // Makes the scheduler's series exist before its first pod, so that rates and alerts have a 0 to start from.

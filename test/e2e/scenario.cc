@@ -1,9 +1,11 @@
 #include "test/e2e/scenario.h"
 
+#include <algorithm>
 #include <format>
 #include <utility>
 
 #include <absl/log/initialize.h>
+#include <absl/strings/ascii.h>
 #include <catch2/matchers/catch_matchers_string.hpp>
 
 namespace muster::launcher {
@@ -96,6 +98,53 @@ void Scenario::await(std::string_view what, const std::function<bool()>& conditi
 
 void Scenario::set_phase(std::string_view pod_name, std::string_view phase) {
   api.patch(pod_path(pod_name) + "/status", Json::Object{{"status", Json::Object{{"phase", phase}}}});
+}
+
+void Scenario::add_priority_class(const std::string& name, int value) {
+  const Json object = Json::Object{{"metadata", Json::Object{{"name", name}}}, {"value", value}};
+  std::ignore = api.send(
+      {.method = "POST", .path = "/apis/scheduling.k8s.io/v1/priorityclasses", .body = object.dump()});
+  Json probe = pod({.name = "probe"});
+  probe["spec"]["priorityClassName"] = name;
+  await("the priority class to be admitted", [&] {
+    const auto reply = api.send(
+        {.method = "POST", .path = "/api/v1/namespaces/default/pods?dryRun=All", .body = probe.dump()});
+    return reply.ok() && reply->ok();
+  });
+}
+
+void Scenario::define_kind(const std::string& group, const std::string& version, const std::string& kind,
+                           bool status_subresource) {
+  const std::string plural = absl::AsciiStrToLower(kind) + "s";
+  Json served = parse_json(R"({"served": true, "storage": true,
+      "schema": {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}}})");
+  served["name"] = version;
+  if (status_subresource) served["subresources"]["status"] = Json::Object{};
+  const std::string name = std::format("{}.{}", plural, group);
+  const Json definition =
+      Json::Object{{"apiVersion", "apiextensions.k8s.io/v1"},
+                   {"kind", "CustomResourceDefinition"},
+                   {"metadata", Json::Object{{"name", name}}},
+                   {"spec", Json::Object{{"group", group},
+                                         {"scope", "Namespaced"},
+                                         {"names", Json::Object{{"kind", kind}, {"plural", plural}}},
+                                         {"versions", Json::Array{served}}}}};
+  api.send_all(
+      {{.method = "PATCH",
+        .path = std::format(
+            "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/{}?fieldManager=test&force=true", name),
+        .content_type = "application/apply-patch+yaml",
+        .body = definition.dump()}});
+  await(name + " to be served", [&] {
+    const Json discovery =
+        Json::parse(api.send({.path = std::format("/apis/{}/{}", group, version)}).value().body)
+            .value_or(Json());
+    const auto lists = [&](const std::string& resource) {
+      return std::ranges::any_of(discovery["resources"].items(),
+                                 [&](const Json& item) { return item["name"].as_string() == resource; });
+    };
+    return lists(plural) && lists(plural + "/status") == status_subresource;
+  });
 }
 
 std::string Scenario::first_unmet(const std::vector<Expectation>& expectations) {

@@ -59,6 +59,12 @@ class Scenario {
 
   void set_phase(std::string_view pod_name, std::string_view phase);
 
+  // These two return once the API server honours the object, which may be left from an earlier case.
+  void add_priority_class(const std::string& name, int value);
+  // A namespaced custom kind that accepts any fields.
+  void define_kind(const std::string& group, const std::string& version, const std::string& kind,
+                   bool status_subresource);
+
  private:
   std::string first_unmet(const std::vector<Expectation>& expectations);
   [[noreturn]] void fail(std::string_view what, std::source_location caller);

@@ -1,0 +1,1 @@
+muster_library(muster_controllers muster_framework muster_kube absl::log)

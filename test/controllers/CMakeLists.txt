@@ -1,0 +1,1 @@
+muster_test(test-controllers muster_controllers)

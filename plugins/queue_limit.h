@@ -1,10 +1,12 @@
 // Pods never take their queue, or one above it, past a limit. Those that may not be evicted start only
-// within their queue's quota. GPUs from resource claims count too: the fewest that the claims could get
-// before the pods have nodes, and those that they did get after.
+// within their queue's quota, so while room is held for one, that quota is a limit to the others. GPUs from
+// resource claims count too: the fewest that the claims could get before the pods have nodes, and those that
+// they did get after.
 #pragma once
 
 #include <algorithm>
 #include <map>
+#include <ranges>
 
 #include "plugins/queue_access.h"
 
@@ -16,11 +18,16 @@ class QueueLimit final : public Admit {
     const bool pinned = !std::ranges::all_of(pods, &Pod::preemptible);
     std::optional<Load> load;
     for (const Queue* queue = pods.front()->queue; queue != nullptr; queue = queue->above) {
-      if (!queue->has_limit() && (!pinned || queue != pods.front()->queue)) continue;
+      const bool holds_room = !queue->guarded.empty() && (*queue->guarded.begin())->nominated;
+      if (!queue->has_limit() && !holds_room && (!pinned || queue != pods.front()->queue)) continue;
       read.add(queue->changed);
       if (!queue->pools.empty()) read.add(cluster.nodes_changed());
       if (!load) load.emplace(cluster, pods);
       if (std::optional<Wait> wait = past_limit(cluster, *queue, *load)) return wait;
+      if (holds_room && takes_held_quota(cluster, *queue, *load)) {
+        return wait_for_queue("the rest of the quota of queue \"", queue->name,
+                              "\" is reserved for a gang that is not preemptible.");
+      }
     }
     if (!pinned || within_quota(cluster, pods, *load)) return std::nullopt;
     return wait_for_queue("pods that are not preemptible start only within the quota of queue \"",
@@ -71,6 +78,19 @@ class QueueLimit final : public Admit {
       }
     }
     return std::nullopt;
+  }
+
+  static bool takes_held_quota(const Cluster& cluster, const Queue& queue, const Load& load) {
+    for (const auto& [pool, ask] : load.by_pool) {
+      for (const auto& [resource, quota] : queue.quota_in(pool)) {
+        if (ask.total[resource] == 0 || use_with(cluster, queue, pool, ask, resource) <= quota) continue;
+        for (const Pod* pod : queue.guarded | std::views::take_while(&Pod::nominated)) {
+          if (!pod->preemptible && pod->shape->requests[resource] > 0 && pod->node->pools.contains(pool))
+            return true;
+        }
+      }
+    }
+    return false;
   }
 
   static std::string where(const Cluster& cluster, PoolId id) {

@@ -66,7 +66,10 @@ std::vector<Seat> Reservations::behind(const Cluster& cluster, const Gang& gang,
     const Pod* holder = first_reserved(cluster, hold.gang);
     auto shares_room = [&] {
       const Queue& limiting = limiting_queue(*holder->queue);
-      return (limiting.has_limit() && &limiting == &limiting_queue(*held.front().pod->queue)) ||
+      const Pod& nominee = *held.front().pod;
+      const bool either_needs_quota = !holder->preemptible || !nominee.preemptible;
+      return (limiting.has_limit() && &limiting == &limiting_queue(*nominee.queue)) ||
+             (either_needs_quota && common_depth(*holder->queue, *nominee.queue) > 0) ||
              std::ranges::any_of(held, [&](const Seat& seat) {
                return std::ranges::contains(seat.node->pods, holder->gang, &Pod::gang);
              });

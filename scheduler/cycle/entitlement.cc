@@ -25,6 +25,8 @@ struct Part {
     }
   }
 
+  Int128 kept(const Name& resource) const { return all[resource] - reserved[resource]; }
+
   Usage all;
   Usage reserved;
 };
@@ -214,9 +216,8 @@ bool Allowance::leaves_share(std::span<Pod* const> pods) const {
   const PoolId pool = entitlement_.pool;
   const Shares& fair = entitlements_.shares(pool);
   const Part part(pods, pool);
-  auto lost = [&](const Name& resource) { return part.all[resource] - part.reserved[resource]; };
-  auto left = [&](const Queue& level, const Name& resource) {
-    return level.books(pool).kept(resource) - taken(level, pool, resource) - lost(resource);
+  auto left = [&](const Queue& level, PoolId in, const Name& resource) {
+    return level.books(in).kept(resource) - taken(level, in, resource);
   };
   auto on_each_level = [&](auto holds) {
     for (const Queue* level = &queue; level != nullptr && level->depth > common; level = level->above) {
@@ -225,16 +226,20 @@ bool Allowance::leaves_share(std::span<Pod* const> pods) const {
     return true;
   };
   auto keeps_quota = [&](const Queue& level) {
-    return std::ranges::none_of(level.quota_in(pool), [&](const auto& quota) {
-      return lost(quota.first) > 0 && left(level, quota.first) < quota.second;
-    });
+    for (PoolId in = 0; in <= level.accounts.size(); ++in) {
+      for (const auto& [resource, quota] : level.quota_in(in)) {
+        const Int128 lost = Part(pods, in).kept(resource);
+        if (lost > 0 && left(level, in, resource) - lost < quota) return false;
+      }
+    }
+    return true;
   };
   auto keeps_share = [&](const Name& resource) {
     const Int128 own = kept_by_own_pods(queue, pool, resource) - taken(queue, pool, resource, true);
     return ask_.amounts[resource] > 0 && part.all[resource] > 0 &&
-           !is_below(own - lost(resource), fair.of_own_pods(queue, resource)) &&
+           !is_below(own - part.kept(resource), fair.of_own_pods(queue, resource)) &&
            on_each_level([&](const Queue& level) {
-             return !is_below(left(level, resource), fair.of(level, resource));
+             return !is_below(left(level, pool, resource) - part.kept(resource), fair.of(level, resource));
            });
   };
   return on_each_level(keeps_quota) && std::ranges::any_of(fair.resources(), keeps_share);

@@ -1,0 +1,1 @@
+muster_test(test-sharing muster_cycle muster_plugins)

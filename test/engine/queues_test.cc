@@ -66,6 +66,26 @@ TEST_CASE("queues end with the same shares whether they come together or one has
   }
 }
 
+TEST_CASE("the example in docs/queues.md gives the shares that it lists") {
+  const Config config{
+      .queues = {queue("research", "gpu=48", "", 2), queue("vision", "gpu=32").under("research"),
+                 queue("speech", "gpu=16").under("research"), queue("product", "gpu=24", "gpu=40")}};
+  const struct {
+    std::array<int, 3> wanted;
+    std::array<int, 3> shares;
+  } rows[] = {{{96, 96, 96}, {40, 24, 32}},
+              {{96, 0, 96}, {64, 0, 32}},
+              {{96, 96, 6}, {53, 37, 6}},
+              {{0, 0, 96}, {0, 0, 40}}};
+  for (const auto& [wanted, shares] : rows) {
+    World world(config);
+    world.add(node("n", "gpu=96"), jobs("vision", wanted[0]), jobs("speech", wanted[1]),
+              jobs("product", wanted[2]));
+    world.run();
+    CHECK(std::array{world.bound("vision"), world.bound("speech"), world.bound("product")} == shares);
+  }
+}
+
 TEST_CASE("a gang within quota reclaims only what is borrowed and not protected") {
   const auto fresh = [](QueueSpec& q) { q.min_runtime = absl::Hours(1); };
   const struct {

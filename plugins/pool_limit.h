@@ -40,7 +40,10 @@ struct PoolLimit final : ClusterFilter {
           return Verdict::not_now("node(s) were of a shard or GPU model where the queue is at its limit");
       }
     }
-    if (!pod.preemptible && &queue == pod.queue && queue.cover(ask, lane, use) == Cover::kBeyond)
+    auto quota_use = [&](PoolId pool, const Name& resource) {
+      return std::max(use(pool, resource) - queue.books(pool).reserved[resource], ask[resource]);
+    };
+    if (!pod.preemptible && &queue == pod.queue && queue.cover(ask, lane, quota_use) == Cover::kBeyond)
       return Verdict::not_now("node(s) were of a shard or GPU model where the queue has no quota left");
     return Verdict::fits();
   }

@@ -65,6 +65,13 @@ class QueueLimit final : public Admit {
            ask.total[resource];
   }
 
+  // Reserved room is held under a limit, but takes nothing from a quota.
+  static Int128 quota_use_with(const Cluster& cluster, const Queue& queue, PoolId pool, const GpuAsk& ask,
+                               const Name& resource) {
+    return std::max(use_with(cluster, queue, pool, ask, resource) - queue.books(pool).reserved[resource],
+                    ask.total[resource]);
+  }
+
   static std::optional<Wait> past_limit(const Cluster& cluster, const Queue& queue, const Load& load) {
     for (const auto& [pool, ask] : load.by_pool) {
       for (const auto& [resource, limit] : queue.limit_in(pool)) {
@@ -114,7 +121,7 @@ class QueueLimit final : public Admit {
 
     if (first.node == nullptr) {
       auto use = [&](PoolId pool, const Name& resource) {
-        return use_with(cluster, queue, pool, all, resource);
+        return quota_use_with(cluster, queue, pool, all, resource);
       };
       auto covers = [&](const auto& lane) {
         return lane.first.includes(first.home) && passes(queue.cover(all.total, lane.first, use));
@@ -123,7 +130,7 @@ class QueueLimit final : public Admit {
              std::ranges::any_of(cluster.nodes().lanes(), covers);
     }
     auto use = [&](PoolId pool, const Name& resource) {
-      return use_with(cluster, queue, pool, load.by_pool.at(pool), resource);
+      return quota_use_with(cluster, queue, pool, load.by_pool.at(pool), resource);
     };
     Cover cover = Cover::kUnnamed;
     for (const Pod* pod : pods) {

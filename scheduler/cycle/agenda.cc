@@ -43,10 +43,9 @@ void Agenda::line_up(GangId gang) {
             .gang = gang};
   turn.standing.priority = std::ranges::max(census.waiting, {}, &Pod::priority)->priority;
   for (Pod* pod : census.waiting) cluster_.set_prospects(*pod, chooser_.home_of(*pod), pod->futile);
-  const bool holds_room = !turn.elastic && std::ranges::any_of(census.waiting, [](const Pod* pod) {
-    return pod->reserved || !last_nomination(*pod).empty();
-  });
-  if (!turn.half_bound && !holds_room) {
+  const bool holds =
+      !turn.elastic && std::ranges::any_of(census.waiting, [](const Pod* pod) { return holds_room(*pod); });
+  if (!turn.half_bound && !holds) {
     const Queue& queue = *oldest.queue;
     turn.standing.queue = queue.name;
     turn.standing.queue_declared = queue.declared;

@@ -81,8 +81,9 @@ std::optional<Forecast> forecast_start(const Workbench& bench, Transaction& tran
       });
   if (!vacancy) return std::nullopt;
 
-  Forecast forecast{.seats = std::move(vacancy->seats), .awaited = vacancy->losses.size()};
+  Forecast forecast{.seats = std::move(vacancy->seats)};
   for (const Vacancy::Loss& loss : vacancy->losses) {
+    forecast.awaited.insert(loss.seats.front().pod->ref.uid);
     if (const absl::Time end = ends.at(loss.group); end == absl::InfiniteFuture()) {
       ++forecast.open_ended;
     } else {

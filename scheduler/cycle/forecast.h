@@ -3,8 +3,11 @@
 
 #include <optional>
 #include <span>
+#include <string>
 #include <tuple>
 #include <vector>
+
+#include <absl/container/flat_hash_set.h>
 
 #include "framework/transaction.h"
 #include "scheduler/cycle/roster.h"
@@ -13,13 +16,13 @@ namespace muster {
 
 struct Forecast {
   std::vector<Seat> seats;
-  size_t awaited = 0;                          // The pods that must end first.
+  absl::flat_hash_set<std::string> awaited;    // The UIDs of the pods that must end first.
   size_t open_ended = 0;                       // Those of them that may run for ever.
   absl::Time last_end = absl::InfinitePast();  // Of the others.
 
   bool sooner_than(const Forecast& other) const {
-    return std::tie(open_ended, last_end, awaited) <
-           std::tie(other.open_ended, other.last_end, other.awaited);
+    return std::tuple(open_ended, last_end, awaited.size()) <
+           std::tuple(other.open_ended, other.last_end, other.awaited.size());
   }
 };
 

@@ -121,6 +121,12 @@ const std::map<Name, NodeId>& NodeChooser::openings(const Member& member) {
   });
 }
 
+const std::map<Name, NodeId>& NodeChooser::held_nodes(const Member& member) {
+  const Profile& profile = profiles_.of(member.pod->scheduler, member.shard);
+  auto held = [&](const Node& node) { return is_held(profile, member.shard, *member.pod->shape, node); };
+  return cached(*member.pod, member.shard).held.refresh(cluster_.nodes(), held);
+}
+
 bool NodeChooser::any_node_held(const Member& member) {
   if (cluster_.nominated().empty()) return false;
   const Profile& profile = profiles_.of(member.pod->scheduler, member.shard);

@@ -47,7 +47,8 @@ class NodeChooser {
   const Ranking& ranking(const Member& member) { return ranking(*member.pod, member.shard); }
   // Likewise: the nodes with departing pods that it will fit once those have gone.
   const std::map<Name, NodeId>& openings(const Member& member);
-  // Whether room that it could use is, or will be, held for a nominated pod.
+  // Likewise: those where room that it could use is, or will be, held for a nominated pod.
+  const std::map<Name, NodeId>& held_nodes(const Member& member);
   bool any_node_held(const Member& member);
 
   // Adds to `read` the Topics of any change to nodes that could let the member in.

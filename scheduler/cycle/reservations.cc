@@ -106,6 +106,29 @@ std::vector<Seat> Reservations::open_to_backfill(const Workbench& bench, Roster&
   return seats;
 }
 
+const Node* Reservations::room_to_spare(const Workbench& bench, Roster& roster, const Member& member) const {
+  Pod* const& pod = member.pod;
+  if (holds_.empty() || !runtime_of(*pod) || is_protected(bench.cluster, *pod) ||
+      bench.chooser.reads_other_nodes(member) || admit(bench, {&pod, 1}, roster.read)) {
+    return nullptr;
+  }
+  bench.chooser.watch_for_held_room(member, roster.read);
+  const Profile& profile = bench.profiles.of(pod->scheduler, member.shard);
+  for (const auto& [name, id] : bench.chooser.held_nodes(member)) {
+    const Node& node = bench.cluster.nodes()[id];
+    auto fits = [&](auto gone) { return fits_without(profile, member.shard, *pod->shape, node, gone); };
+    auto leaves_room = [&](const Hold& hold) {
+      auto is_holder = [&](const Pod* other) { return other->reserved && other->gang->id == hold.gang; };
+      return std::ranges::none_of(node.pods, is_holder) ||
+             (hold.forecast.open_ended == 0 &&
+              fits([&](const Pod& other) { return hold.forecast.awaited.contains(other.ref.uid); }));
+    };
+    if (fits([](const Pod& other) { return other.reserved; }) && std::ranges::all_of(holds_, leaves_room))
+      return &node;
+  }
+  return nullptr;
+}
+
 std::vector<Seat> Reservations::renew(const Workbench& bench, Transaction& transaction, Roster& roster,
                                       std::span<const Seat> held, std::vector<Seat>& passed,
                                       DeadEnds& dead_ends) {
@@ -164,7 +187,8 @@ std::vector<Seat> Reservations::begin_hold(const Workbench& bench, Transaction& 
   }
   passed.append_range(later);
   std::vector<Seat> seats = std::exchange(forecast->seats, {});
-  holds_.insert(holds_.begin() + rank, {roster.gang->id, *forecast, forecast->awaited, bench.now, bench.now});
+  holds_.insert(holds_.begin() + rank,
+                {roster.gang->id, *forecast, forecast->awaited.size(), bench.now, bench.now});
   forecast_is_new_ = true;
   roster.wake_at(bench.now + kSurveyPeriod);
   return seats;
@@ -187,8 +211,8 @@ std::vector<Seat> Reservations::continue_hold(const Workbench& bench, Transactio
   roster.read.add(place_freed_);
   if (!best) return {};
 
-  if (best->awaited < hold.fewest_awaited) hold.gained = bench.now;
-  hold.fewest_awaited = std::min(hold.fewest_awaited, best->awaited);
+  if (best->awaited.size() < hold.fewest_awaited) hold.gained = bench.now;
+  hold.fewest_awaited = std::min(hold.fewest_awaited, best->awaited.size());
   if (hold.gained + kLapsesAfter <= bench.now) {
     bench.cluster.find_gang(hold.gang)->reserves_from = bench.now + kLapsesAfter;
     roster.wake_at(bench.now + kLapsesAfter);
@@ -206,10 +230,10 @@ std::string Reservations::describe(const Gang& gang, absl::Time now) const {
   if (hold == holds_.end()) return "";
   const Forecast& forecast = hold->forecast;
   if (forecast.open_ended > 0 || forecast.last_end <= now)
-    return " Room is reserved for it as it comes free.";
+    return absl::StrCat(kHoldsRoom, " as it comes free.");
   const absl::Time rounded =
       absl::UnixEpoch() + absl::Ceil(forecast.last_end - absl::UnixEpoch(), absl::Minutes(1));
-  return absl::StrCat(" Room is reserved for it, and it is expected to start by ",
+  return absl::StrCat(kHoldsRoom, ", and it is expected to start by ",
                       absl::FormatTime("%Y-%m-%dT%H:%M:%SZ", rounded, absl::UTCTimeZone()), ".");
 }
 

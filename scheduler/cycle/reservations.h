@@ -26,6 +26,8 @@ class Reservations {
   // The seats of holders that cannot start before the members will have ended.
   std::vector<Seat> open_to_backfill(const Workbench& bench, Roster& roster,
                                      std::span<const Member> members) const;
+  // A held node that has room for the member now, and will have beside its holders once they start. Or null.
+  const Node* room_to_spare(const Workbench& bench, Roster& roster, const Member& member) const;
 
   // For a gang that can neither start nor evict. Returns the seats that it should hold from now on, or none.
   // `held` are its old ones. `passed` gets the seats of holders that it now comes before, which are lifted.

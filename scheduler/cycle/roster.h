@@ -73,6 +73,15 @@ inline const Name& last_nomination(const Pod& pod) {
   return pod.reported ? pod.reported->nominated_node : pod.revision.nominated_node;
 }
 
+inline constexpr std::string_view kHoldsRoom = " Room is reserved for it";
+
+// Whether room is held for the pod, or its status says that the process before this one held some.
+inline bool holds_room(const Pod& pod) {
+  const std::optional<Wait>& shown = pod.revision.condition;
+  return pod.reserved || !last_nomination(pod).empty() ||
+         (!pod.reported && shown && shown->message.contains(kHoldsRoom));
+}
+
 // The node that the pod is pinned to or was nominated for. Null if there is none.
 const Node* promised_node(const Workbench& bench, const Roster& roster, const Pod& pod);
 

@@ -127,9 +127,9 @@ bool Turns::clear_room(Attempt& attempt, const Clearance& clearance) {
   auto& [transaction, held, passed, roster, wait] = attempt;
   for (const Seat& seat : clearance.displaced) {
     transaction.lift(*seat.pod);
-    bench_.cluster.wake(seat.pod->gang);
     // A reservation stays, and waits for this gang too, until its holder finds better.
     if (seat.reserved) passed.push_back(seat);
+    if (!seat.reserved) bench_.cluster.wake(seat.pod->gang);
     disturbed_ = true;
   }
   if (!clearance.displaced.empty()) {
@@ -140,7 +140,7 @@ bool Turns::clear_room(Attempt& attempt, const Clearance& clearance) {
     if (roster.missing == 0) return true;
   }
   const bool moved = hold(attempt, clearance.seats, false);
-  if (clearance.victims.empty()) return moved || !clearance.displaced.empty();
+  if (clearance.victims.empty()) return moved || !std::ranges::all_of(clearance.displaced, &Seat::reserved);
 
   transaction.commit();
   Preemption& preemption = plan_.preemptions.emplace_back();
@@ -170,7 +170,24 @@ bool Turns::hold(Attempt& attempt, std::vector<Seat> seats, bool reserved) {
 }
 
 bool Turns::backfill(Transaction& transaction, Roster& roster, std::span<const Member> members, int needed) {
-  std::vector<Seat> seats = reservations_.open_to_backfill(bench_, roster, members);
+  if (start_past(transaction, roster, members, needed,
+                 reservations_.open_to_backfill(bench_, roster, members)))
+    return true;
+  const Node* node =
+      members.size() == 1 ? reservations_.room_to_spare(bench_, roster, members.front()) : nullptr;
+  if (node == nullptr) return false;
+  std::vector<Seat> seats;
+  for (Pod* pod : node->pods) {
+    if (pod->reserved) seats.push_back(Seat::of(*pod));
+  }
+  roster.pins[members.front().pod] = node;
+  const bool started = start_past(transaction, roster, members, needed, std::move(seats));
+  roster.pins.clear();
+  return started;
+}
+
+bool Turns::start_past(Transaction& transaction, Roster& roster, std::span<const Member> members, int needed,
+                       std::vector<Seat> seats) {
   if (seats.empty()) return false;
   const Transaction::Mark before = transaction.mark();
   for (const Seat& seat : seats) transaction.lift(*seat.pod);

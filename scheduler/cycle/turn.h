@@ -44,8 +44,10 @@ class Turns {
   bool contend(Attempt& attempt);
   bool clear_room(Attempt& attempt, const Clearance& clearance);
   bool hold(Attempt& attempt, std::vector<Seat> seats, bool reserved);
-  // Places and launches `needed` of `members` in reserved room, if they will have left it in time.
+  // Places and launches `needed` of `members` in reserved room, if they cannot delay its holder.
   bool backfill(Transaction& transaction, Roster& roster, std::span<const Member> members, int needed);
+  bool start_past(Transaction& transaction, Roster& roster, std::span<const Member> members, int needed,
+                  std::vector<Seat> seats);
   void note_prospects(const Roster& contenders);
   void launch(Transaction& transaction, Roster& roster);
   void turn_down(Pod& pod, const std::shared_ptr<const Wait>& wait, Roster& roster);

@@ -12,18 +12,7 @@ constexpr const char* kLinger = "test.muster.scheduler/linger";
 constexpr const char* kUrgent = R"({"spec": {"priorityClassName": "preemption-urgent"}})";
 
 struct Preempting : Scenario {
-  Preempting() {
-    // It may be left from an earlier case.
-    std::ignore = api.send({.method = "POST",
-                            .path = "/apis/scheduling.k8s.io/v1/priorityclasses",
-                            .body = R"({"metadata": {"name": "preemption-urgent"}, "value": 1000})"});
-    await("the priority class to be admitted", [&] {
-      const auto reply = api.send({.method = "POST",
-                                   .path = "/api/v1/namespaces/default/pods?dryRun=All",
-                                   .body = pod({.name = "probe", .extra = kUrgent}).dump()});
-      return reply.ok() && reply->ok();
-    });
-  }
+  Preempting() { add_priority_class("preemption-urgent", 1000); }
 
   bool terminating(std::string_view name) {
     return !api.get(pod_path(name))["metadata"]["deletionTimestamp"].is_null();

@@ -66,10 +66,41 @@ TEST_CASE("room is held for a gang that has waited, and lent to what ends in tim
     CHECK(world.evicted.empty());
     CHECK_THAT(world.why("big-0"), ContainsSubstring("reserved for it as it comes free"));
   }
+  SECTION("after a restart the holder goes first, although its queue would not") {
+    World restarted(reserving());
+    restarted.now = world.now;
+    restarted.add(node("n", "gpu=8"), world.pods.at("running"), pod("hungry", "gpu=1").in("other"));
+    for (const char* name : {"big-0", "big-1"}) {
+      PodInfo member = world.pods.at(name);
+      member.revision.condition = world.waits.at(name);
+      restarted.engine.apply(Set<PodInfo>{member});
+    }
+    CHECK(restarted.run().empty());
+  }
   SECTION("the hold ends with the gang") {
     world.remove("big-0");
     CHECK(world.run().size() == 2);
   }
+}
+
+TEST_CASE("a pod that runs past the holder's start takes only what the holder will not need") {
+  World world(reserving());
+  world.add(node("n", "gpu=8"), pod("running", "gpu=4").on("n").runs_for(absl::Hours(1)),
+            pod("big", "gpu=6"));
+  world.wait(absl::Minutes(6));
+  world.add(pod("long", "gpu=1").runs_for(absl::Hours(5)).times(4));
+  CHECK(world.run().size() == 2);
+  world.remove("running");
+  CHECK(world.run() == std::vector<std::string>{"big"});
+}
+
+TEST_CASE("held room takes nothing from the quota that a protected pod needs") {
+  World world(reserving({queue("team", "gpu=4")}));
+  world.add(node("large", "gpu=8"), node("small", "gpu=2"), pod("running", "gpu=8").on("large"),
+            pod("big", "gpu=8").queue("team"));
+  world.wait(absl::Minutes(6));
+  world.add(pod("notebook", "gpu=1").queue("team").pinned());
+  CHECK(world.run().size() == 1);
 }
 
 TEST_CASE("a hold that gains nothing for a day lapses") {

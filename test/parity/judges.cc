@@ -209,7 +209,13 @@ MusterAnswers ask_muster(const kube::ConnectionSettings& settings, Tally& tally)
   }
 
   NodeChooser chooser(cluster, profiles);
-  const Workbench bench{.cluster = cluster, .profiles = profiles, .chooser = chooser};
+  Entitlements entitlements(cluster);
+  const std::set<GangId> lapsed;
+  const Workbench bench{.cluster = cluster,
+                        .profiles = profiles,
+                        .chooser = chooser,
+                        .entitlements = entitlements,
+                        .lapsed = lapsed};
   MusterAnswers answers;
   std::vector<PodInfo> rewritten;
   for (const auto& [uid, pod] : cluster.pods()) {

@@ -89,13 +89,16 @@ Entitlement Entitlements::of(const Queue& queue, const Ask& ask, bool by_quota) 
     break;
   }
   // Its own quota gives it all that a share could.
-  if (entitlement.quota_depth < queue.depth || !queue.below.empty())
-    entitlement.excess_depth = excess_depth(queue, ask);
+  if (entitlement.quota_depth == queue.depth && queue.below.empty()) return entitlement;
+  entitlement.excess_depth = excess_depth(queue, ask, entitlement.pool);
+  for (PoolId pool : ask.home) {
+    if (pool != entitlement.pool && entitlement.excess_depth != Entitlement::kNoShare)
+      entitlement.excess_around[pool] = excess_depth(queue, ask, pool);
+  }
   return entitlement;
 }
 
-int Entitlements::excess_depth(const Queue& queue, const Ask& ask) {
-  const PoolId pool = ask.home.narrowest();
+int Entitlements::excess_depth(const Queue& queue, const Ask& ask, PoolId pool) {
   const Shares& fair = shares(pool);
   auto passes = [&](auto kept, auto share) {
     return std::ranges::any_of(fair.resources(), [&](const Name& resource) {
@@ -187,8 +190,14 @@ bool Allowance::may_give(const Queue& queue, Ground ground, bool guarded) const 
   });
 }
 
-bool Allowance::allows(std::span<Pod* const> pods, Ground ground) const {
-  return is_borrowed(pods) && (ground == Ground::kQuota || leaves_share(pods));
+bool Allowance::allows(std::span<Pod* const> pods, Ground ground, PoolId theirs) const {
+  if (!is_borrowed(pods)) return false;
+  if (ground == Ground::kQuota) return true;
+  if (!leaves_share(pods, entitlement_.pool)) return false;
+  // Pods that are judged in a wider pool must not be entitled there to take the room back.
+  const auto around = entitlement_.excess_around.find(theirs);
+  return around == entitlement_.excess_around.end() ||
+         around->second <= common_depth(own_, *pods.front()->queue) || leaves_share(pods, theirs);
 }
 
 // Pods that would be within quota if they were waiting are never taken, so none could take its room back.
@@ -210,10 +219,9 @@ bool Allowance::is_borrowed(std::span<Pod* const> pods) const {
   return true;
 }
 
-bool Allowance::leaves_share(std::span<Pod* const> pods) const {
+bool Allowance::leaves_share(std::span<Pod* const> pods, PoolId pool) const {
   const Queue& queue = *pods.front()->queue;
   const int common = common_depth(own_, queue);
-  const PoolId pool = entitlement_.pool;
   const Shares& fair = entitlements_.shares(pool);
   const Part part(pods, pool);
   auto left = [&](const Queue& level, PoolId in, const Name& resource) {

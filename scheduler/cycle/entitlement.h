@@ -25,8 +25,9 @@ struct Entitlement {
   // of the lowest that it would take above its share, or 0.
   int quota_depth = 0;
   int excess_depth = kNoShare;
-  std::vector<Pools> lanes;     // Where the quota holds. Empty for wherever the gang could go.
-  PoolId pool = kWholeCluster;  // Whose shares count.
+  std::vector<Pools> lanes;             // Where the quota holds. Empty for wherever the gang could go.
+  PoolId pool = kWholeCluster;          // Whose shares count.
+  std::map<PoolId, int> excess_around;  // As `excess_depth`, in each pool that holds that one.
 
   // kQuota, kShare or kNone.
   Ground against(const Queue& own, const Queue& other) const;
@@ -78,7 +79,7 @@ class Entitlements {
   // By queue, pool, resource, and whether of a share rather than a quota.
   using Excesses = absl::flat_hash_map<std::tuple<Name, PoolId, Name, bool>, double>;
 
-  int excess_depth(const Queue& queue, const Ask& ask);
+  int excess_depth(const Queue& queue, const Ask& ask, PoolId pool);
   Excesses excesses();
 
   const Cluster& cluster_;
@@ -97,14 +98,15 @@ class Allowance {
 
   // False if none of the queue's pods could be given up, or with `guarded` none of those.
   bool may_give(const Queue& queue, Ground ground, bool guarded) const;
-  // Whether `pods`, which go together and share a queue, may follow those taken so far.
-  bool allows(std::span<Pod* const> pods, Ground ground) const;
+  // Whether `pods`, which go together and share a queue, may follow those taken so far. `theirs` is the
+  // pool whose shares would count if they were waiting.
+  bool allows(std::span<Pod* const> pods, Ground ground, PoolId theirs) const;
   void take(std::span<Pod* const> pods);
   void reset() { taken_.clear(); }
 
  private:
   bool is_borrowed(std::span<Pod* const> pods) const;
-  bool leaves_share(std::span<Pod* const> pods) const;
+  bool leaves_share(std::span<Pod* const> pods, PoolId pool) const;
   Int128 taken(const Queue& queue, PoolId pool, const Name& resource, bool own_pods = false) const;
 
   Entitlements& entitlements_;

@@ -53,6 +53,8 @@ Plan Engine::run(absl::Time now) {
   grace_periods_.hear(cluster_, news, now);
   chooser.announce_room(news);
   entitlements.hear(news);
+  const std::vector<GangId> changed =
+      cluster_.queue_tree().declared().empty() ? std::vector<GangId>() : news.gangs;
   agenda.hear(std::move(news), now);
 
   const Workbench bench{cluster_,
@@ -64,6 +66,7 @@ Plan Engine::run(absl::Time now) {
                         grace_periods_.lapsed(),
                         *options_.observer};
   Turns turns(bench, reservations_, dispatch_, plan_);
+  turns.screen(changed);
   // An elastic gang grows by one member a turn, and keeps its roster between turns.
   absl::flat_hash_map<GangId, Roster> rosters;
   for (int turn = 0; turn < kMaxTurnsPerCycle && dispatch_.outstanding() < options_.max_outstanding; ++turn) {

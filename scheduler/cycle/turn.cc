@@ -200,6 +200,16 @@ bool Turns::start_past(Transaction& transaction, Roster& roster, std::span<const
   return true;
 }
 
+void Turns::screen(std::span<const GangId> gangs) {
+  auto is_new = [](const Pod* pod) { return pod->waiting() && pod->attempts == 0; };
+  for (GangId id : gangs) {
+    const Gang* gang = bench_.cluster.find_gang(id);
+    if (gang == nullptr || std::ranges::none_of(gang->members, is_new)) continue;
+    const Foresight foresight(bench_.cluster, Horizon::kIdle);
+    note_prospects(call_roll(bench_, *gang));
+  }
+}
+
 // Only what could start counts toward its queue's share.
 void Turns::note_prospects(const Roster& contenders) {
   if (bench_.cluster.queue_tree().declared().empty()) return;

@@ -27,6 +27,8 @@ class Turns {
   void grow(Roster& roster);
   // Whether other gangs have lost members or room. They have to hear of it before anyone's next turn.
   bool disturbed_others() const { return disturbed_; }
+  // Finds the new gangs that could never start, before their demand counts in another gang's turn.
+  void screen(std::span<const GangId> gangs);
 
  private:
   // The state of a first turn.

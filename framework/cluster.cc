@@ -24,6 +24,11 @@ std::vector<Name> names_gone(const absl::flat_hash_map<Name, Labels>& known, con
   return {gone.begin(), gone.end()};
 }
 
+bool is_declared(const Cluster& cluster, const Name& queue_name) {
+  const Queue* queue = queue_name.empty() ? nullptr : cluster.find_queue(queue_name);
+  return queue != nullptr && queue->declared;
+}
+
 }  // namespace
 
 Cluster::Cluster(Policy policy) { set_policy(std::move(policy)); }
@@ -71,6 +76,7 @@ bool Cluster::half_bound(const Census& census) const {
 
 Name Cluster::named_queue(const Pod& pod) const {
   if (!pod.queue_name.empty() && !pod.queue_is_default) return pod.queue_name;
+  if (is_declared(*this, pod.queue_if_declared)) return pod.queue_if_declared;
   const auto ns = namespaces_.find(pod.ref.ns);
   return ns != namespaces_.end() ? ns->second.value(kQueueLabel) : Name();
 }
@@ -328,8 +334,9 @@ void Cluster::join(Pod& pod) {
     if (queue_name.empty()) queue_name = pod.queue_is_default ? pod.queue_name : pod.ref.ns;
   } else {
     pod.gang = nullptr;
-    const Queue* named = find_queue(pod.queue_name);
-    if (named != nullptr && named->declared && !pod.queue_is_default) queue_name = pod.queue_name;
+    const Name& named =
+        pod.queue_name.empty() || pod.queue_is_default ? pod.queue_if_declared : pod.queue_name;
+    if (is_declared(*this, named)) queue_name = named;
   }
   if (old_gang != pod.gang) {
     pod.spare = false;

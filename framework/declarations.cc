@@ -35,6 +35,7 @@ struct SameMembership {
 // What holds for every pod of one Membership.
 struct Ruling {
   GangTerms terms;
+  Name gang;
   Name run;
   std::string undeclared;
 
@@ -55,16 +56,22 @@ void add_implied(const Membership& membership, const GangSize* declared, Ruling&
     size.min_members = membership.own.size.min_members;
     size.live_only = false;
   }
+  if (ruling.terms.ungrouped && !membership.asked) {
+    size.alone = true;
+  } else if (size.alone && !ruling.terms.topology.required.empty()) {
+    // Pods that need not start together still have to share a domain.
+    size = {.min_members = 1, .subgang = size.subgang};
+  }
 }
 
-void write_ruling(const Membership& membership, Ruling ruling, PodInfo& pod) {
+void write_ruling(Ruling ruling, PodInfo& pod) {
   GangTerms& terms = ruling.terms;
   if (terms.size.alone || (terms.size.live_only && pod.phase == PodInfo::Phase::kSucceeded)) {
     terms.size = {};
     pod.gang_name = pod.gang_run = {};
   } else {
-    pod.gang_name = terms.size.subgang.empty() ? membership.gang
-                                               : Name(absl::StrCat(membership.gang, "/", terms.size.subgang));
+    pod.gang_name =
+        terms.size.subgang.empty() ? ruling.gang : Name(absl::StrCat(ruling.gang, "/", terms.size.subgang));
     pod.gang_run = std::move(ruling.run);
   }
   pod.min_members = terms.size.min_members;
@@ -72,6 +79,7 @@ void write_ruling(const Membership& membership, Ruling ruling, PodInfo& pod) {
   pod.topology = std::move(terms.topology);
   pod.queue_name = std::move(terms.queue.name);
   pod.queue_is_default = terms.queue.source == QueueChoice::Source::kDialectDefault;
+  pod.queue_if_declared = std::move(terms.queue_if_declared);
   pod.preemptible = terms.preemptible.value_or(!terms.protected_from || pod.priority < *terms.protected_from);
   pod.undeclared = std::move(ruling.undeclared);
   pod.invalid = std::move(terms.invalid);
@@ -93,15 +101,17 @@ void GangTerms::fill_from(const GangTerms& other) {
   if (topology.required.empty()) topology.required = other.topology.required;
   if (topology.preferred.empty()) topology.preferred = other.topology.preferred;
   if (other.queue.source > queue.source) queue = other.queue;
+  if (queue_if_declared.empty()) queue_if_declared = other.queue_if_declared;
+  ungrouped = ungrouped || other.ungrouped;
   if (!preemptible) preemptible = other.preemptible;
   if (!protected_from) protected_from = other.protected_from;
   if (invalid.empty()) invalid = other.invalid;
 }
 
 void Membership::settle_alone(PodInfo& pod) const {
-  Ruling ruling{.terms = own, .run = run};
+  Ruling ruling{.terms = own, .gang = gang, .run = run};
   add_implied(*this, nullptr, ruling);
-  write_ruling(*this, std::move(ruling), pod);
+  write_ruling(std::move(ruling), pod);
 }
 
 struct Declarations::State {
@@ -114,9 +124,10 @@ struct Declarations::State {
   };
 
   Ruling rule(const Membership& membership) const {
-    Ruling ruling{.terms = membership.own, .run = membership.run};
+    Ruling ruling{.terms = membership.own, .gang = membership.gang, .run = membership.run};
     const GangSize* size = nullptr;
     for (const Referral& referral : membership.referrals) {
+      if (referral.gives_size && size != nullptr) continue;
       const auto entry = entries.find(referral.object);
       const Declaration* object = entry != entries.end() ? entry->second.last_seen.get() : nullptr;
       if (object != nullptr && !referral.uid.empty() && referral.uid != object->uid) object = nullptr;
@@ -129,7 +140,9 @@ struct Declarations::State {
       if (object == nullptr) continue;
       ruling.terms.fill_from(object->terms);
       if (referral.gives_run) ruling.run = object->uid;
+      if (referral.gives_name) ruling.gang = object->gang;
       if (!referral.gives_size) continue;
+      if (entry->second.exists) ruling.undeclared.clear();
       const auto part = object->parts.find(referral.part);
       size = part != object->parts.end() ? &part->second : &object->terms.size;
       if (part == object->parts.end() && ruling.terms.invalid.empty()) {
@@ -220,7 +233,7 @@ void Declarations::resolve(PodInfo& pod) {
     state.collect_memberships_at = 2 * state.memberships.size() + 64;
   }
   pod.membership = *state.memberships.insert(pod.membership).first;
-  write_ruling(*pod.membership, state.rule(*pod.membership), pod);
+  write_ruling(state.rule(*pod.membership), pod);
 }
 
 void Declarations::track(const PodInfo& pod, int sign) {

@@ -48,8 +48,10 @@ struct GangTerms {
   GangSize size;
   Topology topology;
   QueueChoice queue;
+  Name queue_if_declared;
   std::optional<bool> preemptible;
   std::optional<int32_t> protected_from;  // The priority that protects a pod, if nobody says `preemptible`.
+  bool ungrouped = false;                 // No gang is derived for a pod that does not ask for one.
   std::string invalid;
 
   // Takes what these terms leave open, apart from the size.
@@ -68,8 +70,9 @@ struct Referral {
   Name uid;   // If the pod knows it.
   Name part;
   Need need = Need::kNever;
-  bool gives_size = false;
-  bool gives_run = false;  // The object's UID is the gang's run.
+  bool gives_size = false;  // Of several that do, only the first that is found counts.
+  bool gives_name = false;  // The object names the gang.
+  bool gives_run = false;   // The object's UID is the gang's run.
 
   bool operator==(const Referral&) const = default;
 };
@@ -80,6 +83,7 @@ struct Membership {
   Name run;
   bool labelled = false;   // muster's own label names the gang, so no object can split it.
   bool own_roles = false;  // The pod's own keys replace the roles that objects declare.
+  bool asked = false;      // The pod's keys ask for a gang, whatever its owner says.
   GangTerms own;           // In muster's keys.
   std::vector<Referral> referrals;
   GangTerms implied;  // By the pod's keys in other dialects.
@@ -93,6 +97,7 @@ struct Membership {
 struct Declaration {
   ObjectKey key;
   Name uid;
+  Name gang;  // For the pods that cannot tell its name.
   GangTerms terms;
   std::map<Name, GangSize> parts;  // Each replaces `terms.size` for the pods that name it.
   std::string unknown_part;        // If set, why a pod that names none of `parts` is invalid.

@@ -126,6 +126,7 @@ struct PodInfo {
   Topology topology;
   Name queue_name;
   bool queue_is_default = false;  // A dialect's default queue, which need not be declared.
+  Name queue_if_declared;         // Passed over unless a queue of this name is declared.
   Name shard_name;
   bool preemptible = true;
   // Set if other objects have a say in the fields above. The Cluster's Declarations then fill them in.

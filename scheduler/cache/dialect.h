@@ -26,13 +26,33 @@ struct Object {
   }
 };
 
+// An owner's pod template. Pods that another scheduler binds never become members, so no size counts them.
+struct PodTemplate {
+  struct Spec {
+    std::string scheduler_name;
+
+    void fields(auto& f) { f("schedulerName", 0, scheduler_name); }
+  };
+
+  Spec spec;
+
+  // Whether this template's pods go to the same scheduler as those of `own`.
+  bool joins(const PodTemplate& own) const {
+    const std::string& name = spec.scheduler_name;
+    return name == own.spec.scheduler_name ||
+           (name.empty() && own.spec.scheduler_name == "default-scheduler");
+  }
+  void fields(auto& f) { f("spec", 0, spec); }
+};
+
 }  // namespace muster::wire
 
 namespace muster::cache {
 
 struct ObjectKind {
   Name kind;
-  Name resource;  // `plural.group`.
+  Name resource;              // `plural.group`.
+  bool found_by_uid = false;  // Each object is declared under uid_alias() too.
 
   std::string_view plural() const { return resource.text().substr(0, resource.text().find('.')); }
   std::string_view group() const { return resource.text().substr(plural().size() + 1); }
@@ -46,25 +66,36 @@ struct Candidate {
   int32_t min_members = 0;          // If the pod alone tells.
   Name subgang;                     // If that is the size of one part.
   std::vector<Referral> referrals;  // The first knows the size.
+  size_t guesses = 0;               // If the pod cannot name its owner: how many referrals may be to it.
+  bool awaits_owner = true;         // If the pod does not tell the size, and the owner's kind can be read.
   bool opt_in = false;              // There is no gang unless the pod or its owner asks for one.
 };
+
+// No object's name has a slash.
+inline Name uid_alias(const Name& uid) { return Name(absl::StrCat("uid/", uid)); }
 
 struct PodView {
   const wire::Pod& pod;
   const Keys& keys;
   const PodInfo& info;  // Its identity and controller.
 
-  bool controlled_by(const ObjectKind& kind) const {
-    const std::string_view version = info.controller.api_version.text();
-    return info.controller.kind == kind.kind && version.substr(0, version.find('/')) == kind.group();
+  // Null if there is none. A pod written by hand may not mark its owner as the controller.
+  const kube::OwnerReference* owner(const ObjectKind& kind) const {
+    const kube::OwnerReference* found = nullptr;
+    for (const kube::OwnerReference& other : pod.metadata.owner_references) {
+      const std::string_view version = other.api_version;
+      if (other.kind != kind.kind.text() || version.substr(0, version.find('/')) != kind.group()) continue;
+      if (found == nullptr || other.controller) found = &other;
+    }
+    return found;
   }
 
   // An object in the pod's namespace.
   Referral refer_to(const ObjectKind& kind, const Name& name, Name part = {}) const {
-    const bool is_controller = controlled_by(kind) && info.controller.name == name;
+    const kube::OwnerReference* reference = owner(kind);
     return {.object = {kind.resource, info.ref.ns, name},
             .kind = kind.kind,
-            .uid = is_controller ? info.controller.uid : Name(),
+            .uid = reference != nullptr && reference->name == name.text() ? Name(reference->uid) : Name(),
             .part = std::move(part)};
   }
 

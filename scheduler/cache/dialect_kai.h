@@ -108,6 +108,8 @@ inline void read_keys(const Keys& keys, GangTerms& terms) {
       {.topology = {keys.annotation("kai.scheduler/topology-required-placement").label_key(),
                     keys.annotation("kai.scheduler/topology-preferred-placement").label_key()},
        .preemptible = keys.label("kai.scheduler/preemptibility").flag("preemptible", "non-preemptible")});
+  terms.ungrouped =
+      keys.either("kai.scheduler/skip-podgrouper").is("true") && !keys.annotation(kMinMembersAnnotation);
   if (const KeyValue segments = keys.annotation("kai.scheduler/segment-topology-required-placement")) {
     keys.fail(unsupported(segments.where(), "remove it, or make each segment a gang"));
   }
@@ -117,10 +119,6 @@ inline void read_keys(const Keys& keys, GangTerms& terms) {
 inline void read_scheduler_name(const PodView& view, GangTerms& terms) {
   if (view.pod.spec.scheduler_name == "kai-scheduler")
     terms.fill_from(terms_in(view.keys.label("project").text()));
-}
-
-inline bool skips_grouping(const Keys& keys) {
-  return keys.either("kai.scheduler/skip-podgrouper").is("true");
 }
 
 inline std::optional<Candidate> candidate(const PodView& view) {

@@ -1,10 +1,14 @@
-// Kueue's pod groups and topology requests. Its queues are left to Kueue, which enforces them before it
-// lifts a pod's scheduling gate.
+// Kueue's pod groups, queue label and topology requests.
 #pragma once
 
 #include "scheduler/cache/dialect.h"
 
 namespace muster::cache::kueue {
+
+// On a pod or an owner. The name is a LocalQueue's, which Kueue enforces itself, so muster need not know it.
+inline void read_keys(const Keys& keys, GangTerms& terms) {
+  terms.queue_if_declared = keys.label("kueue.x-k8s.io/queue-name").name();
+}
 
 inline void read_topology(const PodView& view, GangTerms& terms) {
   const Keys& keys = view.keys;

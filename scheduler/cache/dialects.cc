@@ -38,6 +38,7 @@ std::optional<Candidate> first_candidate(const auto& finders, const PodView& vie
 void read_shared_keys(const Keys& keys, GangTerms& terms) {
   kai::read_keys(keys, terms);
   volcano::read_keys(keys, terms);
+  kueue::read_keys(keys, terms);
 }
 
 // Has the pod consult the candidate's object for the size, and wait for it if nothing else tells.
@@ -50,10 +51,20 @@ void take_size(Candidate& candidate, bool declared, Membership& membership) {
   // Until its owner says otherwise, a pod that asked for no gang is in none.
   implied.alone = unknown && !declared && membership.own.size.role_minimums.empty();
   if (candidate.referrals.empty()) return;
+  for (size_t i = 0; i < std::max<size_t>(candidate.guesses, 1); ++i)
+    candidate.referrals[i].gives_size = true;
   Referral& source = candidate.referrals.front();
-  source.gives_size = true;
   if (unknown && declared) source.need = Referral::Need::kAlways;
-  if (unknown && !declared && !candidate.opt_in) source.need = Referral::Need::kIfReadable;
+  if (unknown && !declared && !candidate.opt_in && candidate.awaits_owner) {
+    source.need = Referral::Need::kIfReadable;
+  }
+}
+
+// Other members may ask for this pod's role, so it keeps one even where its own keys give the size.
+void take_role(const Candidate& gang, const Candidate& sizer, Membership& membership, PodInfo& info) {
+  if (info.role.empty()) info.role = gang.role.empty() ? sizer.role : gang.role;
+  // No pod would fill the owner's roles if a group names them otherwise.
+  if (info.role != sizer.role) membership.own_roles = true;
 }
 
 class DeclarationInformer final : public kube::Reflector::Listener {
@@ -102,6 +113,12 @@ class DeclarationInformer final : public kube::Reflector::Listener {
   }
 
   void send(DeclarationChange::Action action, std::vector<Declaration> objects) const {
+    const size_t aliases = kind_.found_by_uid ? objects.size() : 0;
+    for (size_t i = 0; i < aliases; ++i) {
+      Declaration alias = objects[i];
+      alias.key.name = uid_alias(alias.uid);
+      objects.push_back(std::move(alias));
+    }
     on_change_(DeclarationChange{action, kind_.resource, version_, std::move(objects)});
   }
 
@@ -143,6 +160,7 @@ DeclarationInformer::Decode through(Declaration (*decode)(const Wire&)) {
 Declaration declaration_of(const ObjectKind& kind, const kube::ObjectMeta& metadata) {
   Declaration declaration{.key = {kind.resource, Name(metadata.namespace_name), Name(metadata.name)},
                           .uid = Name(metadata.uid)};
+  declaration.gang = gang_name(absl::AsciiStrToLower(kind.kind.text()), declaration.key.name);
   const Keys keys(metadata, declaration.terms.invalid);
   if (const Name queue = keys.label(kQueueLabel.text()).name(); !queue.empty()) {
     declaration.terms.queue = {QueueChoice::Source::kMuster, queue};
@@ -166,19 +184,26 @@ void read_dialects(const wire::Pod& pod, const Keys& keys, bool from_owner, Memb
 
   Candidate& gang = group ? *group : *owner;
   const int32_t own_minimum = membership.own.size.min_members;
-  const bool asked = group || from_owner || membership.labelled || own_minimum > 1;
-  if (asked || !(kai::skips_grouping(keys) || (gang.opt_in && own_minimum == 1))) {
-    take_size(from_owner && owner ? *owner : gang, group || from_owner, membership);
+  membership.asked = group || from_owner || membership.labelled || own_minimum > 1;
+  if (membership.asked || !membership.implied.ungrouped) {
+    Candidate& sizer = from_owner && owner ? *owner : gang;
+    if (!membership.asked && gang.opt_in && own_minimum == 1 && membership.own.size.role_minimums.empty()) {
+      membership.implied.size.alone = true;
+    } else {
+      take_size(sizer, group || from_owner, membership);
+    }
     if (!membership.labelled) {
       membership.gang = gang.gang;
       membership.run = gang.run;
     }
-    if (!membership.own_roles) info.role = gang.role;
+    take_role(gang, sizer, membership, info);
   }
   for (std::optional<Candidate>* source : {&group, &owner}) {
     if (!*source) continue;
     for (Referral& referral : (*source)->referrals) {
-      referral.gives_run = referral.gives_run && referral.gives_size && !group && !membership.labelled;
+      const bool is_the_gang = referral.gives_size && !group && !membership.labelled;
+      referral.gives_run = referral.gives_run && is_the_gang;
+      referral.gives_name = (*source)->guesses > 0 && is_the_gang;
       membership.referrals.push_back(std::move(referral));
     }
   }

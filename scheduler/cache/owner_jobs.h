@@ -6,7 +6,7 @@
 
 namespace muster::cache::jobs {
 
-inline const ObjectKind kJob{Name("Job"), Name("jobs.batch")};
+inline const ObjectKind kJob{Name("Job"), Name("jobs.batch"), true};
 inline const ObjectKind kStatefulSet{Name("StatefulSet"), Name("statefulsets.apps")};
 // The parts for a pod whose `min-members` is `all`, and for one where it is a number.
 inline const Name kAll{"all"};
@@ -56,15 +56,31 @@ struct StatefulSetSpec {
   }
 };
 
+// The name and UID of a pod's Job, from its reference or else its labels. Either may be empty.
+inline std::pair<Name, Name> job_of(const PodView& view) {
+  if (const kube::OwnerReference* job = view.owner(kJob)) return {Name(job->name), Name(job->uid)};
+  const Keys& keys = view.keys;
+  const Name uid =
+      keys.label("batch.kubernetes.io/controller-uid").or_else(keys.label("controller-uid")).name();
+  const KeyValue name = keys.label("batch.kubernetes.io/job-name");
+  // With no prefix and no UID, the label could be anyone's.
+  return {(uid.empty() ? name : name.or_else(keys.label("job-name"))).name(), uid};
+}
+
 inline std::optional<Candidate> candidate(const PodView& view) {
-  const bool of_job = view.controlled_by(kJob);
-  if (!of_job && !view.controlled_by(kStatefulSet)) return std::nullopt;
-  const Owner& owner = view.info.controller;
+  const kube::OwnerReference* set = view.owner(kStatefulSet);
+  const ObjectKind& kind = set != nullptr ? kStatefulSet : kJob;
+  const kube::OwnerReference* owner = view.owner(kind);
+  const bool is_controller = owner != nullptr && owner->controller;
+  if (!is_controller && !view.info.controller.kind.empty()) return std::nullopt;
+  const auto [name, uid] = set != nullptr ? std::pair(Name(set->name), Name(set->uid)) : job_of(view);
+  if (name.empty() && uid.empty()) return std::nullopt;
   const KeyValue minimum = view.keys.annotation(kMinMembersAnnotation);
   const Name part = !minimum ? Name() : minimum.is("all") ? kAll : kNumber;
-  return Candidate{.gang = gang_name(of_job ? "job" : "statefulset", owner.name),
-                   .run = owner.uid,
-                   .referrals = {view.refer_to(of_job ? kJob : kStatefulSet, owner.name, part)},
+  return Candidate{.gang = gang_name(set != nullptr ? "statefulset" : "job", name.empty() ? uid : name),
+                   .run = uid,
+                   .referrals = {view.refer_to(kind, name.empty() ? uid_alias(uid) : name, part)},
+                   .guesses = name.empty() ? 1U : 0U,
                    .opt_in = true};
 }
 
@@ -108,7 +124,6 @@ inline Declaration decode_job(const wire::Object<JobSpec, JobStatus>& job) {
   const auto& gang = spec.scheduling.policy.gang;
   if (!asked && gang) asked = gang->min_count.value_or(INT32_MAX);
   spec.scheduling.constraints.apply_to(declaration.terms);
-  if (!asked && !spec.scheduling.constraints.topology.empty()) asked = 1;
   if (asked) declaration.terms.size = size(*asked);
   return declaration;
 }

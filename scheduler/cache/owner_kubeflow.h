@@ -17,8 +17,12 @@ inline const Name kLauncher{"launcher"};
 struct JobSpec {
   struct Replicas {
     int32_t count = 1;
+    wire::PodTemplate pods;
 
-    void fields(auto& f) { f("replicas", 0, count); }
+    void fields(auto& f) {
+      f("replicas", 0, count);
+      f("template", 0, pods);
+    }
   };
   struct Scheduling {
     int32_t min_available = 0;
@@ -70,14 +74,14 @@ inline int32_t tensorflow_hosts(const PodView& view) {
   return member_count(count);
 }
 
-inline const ObjectKind* kind_of(const PodView& view) {
+// Null if the pod does not tell.
+inline const ObjectKind* kind_of(const PodView& view, const Name& role) {
   for (const ObjectKind* kind : {&kPyTorchJob, &kTfJob, &kMpiJob}) {
-    if (view.controlled_by(*kind)) return kind;
+    if (view.owner(*kind) != nullptr) return kind;
   }
   // An MPIJob's launcher belongs to a Job, so the labels have to tell.
   const std::string_view maker = view.keys.label("training.kubeflow.org/operator-name").text();
-  const KeyValue role = view.keys.label("training.kubeflow.org/job-role");
-  if (maker.starts_with("mpi") || role.is("launcher") || role.is("worker")) return &kMpiJob;
+  if (maker.starts_with("mpi") || (role == kLauncher && !view.info.controller.kind.empty())) return &kMpiJob;
   if (maker.starts_with("pytorch") || !view.variable("PET_NNODES").empty()) return &kPyTorchJob;
   if (maker.starts_with("tf") || !view.variable("TF_CONFIG").empty()) return &kTfJob;
   return nullptr;
@@ -85,15 +89,26 @@ inline const ObjectKind* kind_of(const PodView& view) {
 
 inline std::optional<Candidate> candidate(const PodView& view) {
   const Name name = view.keys.label(wire::kTrainingJobLabel).name();
-  const ObjectKind* kind = name.empty() ? nullptr : kind_of(view);
-  if (kind == nullptr) return std::nullopt;
-  const KeyValue type = view.keys.label("training.kubeflow.org/replica-type")
-                            .or_else(view.keys.label("training.kubeflow.org/job-role"));
-  const Name role(absl::AsciiStrToLower(type.text()));
-  Candidate gang{.gang = gang_name(absl::AsciiStrToLower(kind->kind.text()), name),
-                 .role = role,
-                 .referrals = {view.refer_to(*kind, name, role == kLauncher ? role : Name())}};
-  gang.referrals.front().gives_run = true;
+  if (name.empty()) return std::nullopt;
+  const KeyValue type = view.keys.label("training.kubeflow.org/replica-type");
+  const KeyValue job_role = view.keys.label("training.kubeflow.org/job-role");
+  Candidate gang{.role = Name(absl::AsciiStrToLower(type.or_else(job_role).text()))};
+  const auto refer_to = [&](const ObjectKind& kind) {
+    gang.referrals.push_back(view.refer_to(kind, name, gang.role));
+    gang.referrals.back().gives_run = true;
+  };
+  const ObjectKind* kind = kind_of(view, gang.role);
+  if (kind == nullptr) {
+    // Whichever of the three is found names the gang. Only MPI's operator writes these roles.
+    const bool likely_mpi = job_role.is("launcher") || job_role.is("worker");
+    gang.gang = gang_name(job_role && !type ? "mpijob" : "kubeflow", name);
+    for (const ObjectKind* guess : {&kMpiJob, &kPyTorchJob, &kTfJob}) refer_to(*guess);
+    gang.guesses = gang.referrals.size();
+    gang.awaits_owner = likely_mpi;
+    return gang;
+  }
+  gang.gang = gang_name(absl::AsciiStrToLower(kind->kind.text()), name);
+  refer_to(*kind);
   // An MPIJob's launcher does not know the UID, and all members must agree.
   if (kind != &kMpiJob) gang.run = gang.referrals.front().uid;
   if (kind == &kPyTorchJob) gang.min_members = torch_nodes(view);
@@ -111,12 +126,13 @@ Declaration decode_job(const wire::Object<JobSpec>& job) {
 
   const int32_t asked =
       scheduling.min_available > 0 ? scheduling.min_available : spec.elastic_policy.min_replicas;
-  const auto size = [&](bool with_launcher) {
+  const auto size = [&](bool with_launcher, const wire::PodTemplate* own) {
     GangSize size;
     int64_t total = 0;
     for (const auto& [type, replicas] : spec.replicas) {
       const Name role(absl::AsciiStrToLower(type));
       if (replicas.count <= 0 || (role == kLauncher && !with_launcher)) continue;
+      if (own != nullptr && !replicas.pods.joins(*own)) continue;
       total += replicas.count;
       // Workers are of no use without these.
       if (role == kLauncher || role.text() == "master" || role.text() == "chief") {
@@ -127,8 +143,12 @@ Declaration decode_job(const wire::Object<JobSpec>& job) {
     if (size.min_members >= total) size.role_minimums.clear();
     return size;
   };
-  declaration.terms.size = size(spec.launcher_creation_policy != "WaitForWorkersReady");
-  declaration.parts[kLauncher] = size(true);
+  const bool launcher_at_once = spec.launcher_creation_policy != "WaitForWorkersReady";
+  declaration.terms.size = size(launcher_at_once, nullptr);
+  for (const auto& [type, replicas] : spec.replicas) {
+    const Name role(absl::AsciiStrToLower(type));
+    declaration.parts[role] = size(launcher_at_once || role == kLauncher, &replicas.pods);
+  }
   return declaration;
 }
 

@@ -11,12 +11,19 @@ inline constexpr const char* kExclusive = "leaderworkerset.sigs.k8s.io/exclusive
 inline const Name kLeader{"leader"};
 inline const Name kWorker{"worker"};
 inline const Name kSizedLeader{"sized-leader"};
+inline const Name kSizedWorker{"sized-worker"};
 
 struct Spec {
   struct Template {
     int32_t size = 1;
+    std::optional<wire::PodTemplate> leader;
+    wire::PodTemplate worker;
 
-    void fields(auto& f) { f("size", 0, size); }
+    void fields(auto& f) {
+      f("size", 0, size);
+      f("leaderTemplate", 0, leader);
+      f("workerTemplate", 0, worker);
+    }
   };
 
   Template group;
@@ -37,7 +44,7 @@ inline std::optional<Candidate> candidate(const PodView& view) {
   if (!group) return std::nullopt;
   const bool leader = keys.label("leaderworkerset.sigs.k8s.io/worker-index").is("0");
   const int32_t size = keys.annotation("leaderworkerset.sigs.k8s.io/size").count(1).value_or(0);
-  const Name part = size > 0 ? (leader ? kSizedLeader : Name()) : (leader ? kLeader : kWorker);
+  const Name part = size > 0 ? (leader ? kSizedLeader : kSizedWorker) : (leader ? kLeader : kWorker);
   return Candidate{.gang = Name(absl::StrCat("leaderworkerset/", name, "/", group.text())),
                    .run = keys.label("leaderworkerset.sigs.k8s.io/template-revision-hash").name(),
                    .min_members = leader && size > 0 && keys.annotation(kExclusive) ? 1 : size,
@@ -48,8 +55,15 @@ inline Declaration decode(const wire::Object<Spec>& set) {
   Declaration declaration = declaration_of(kKind, set.metadata);
   const GangSize whole{.min_members = std::max(set.spec.group.size, 1)};
   declaration.parts = {{kLeader, whole}, {kWorker, whole}};
-  // The workers are then made only once the leader is ready, or bound.
-  if (set.spec.startup_policy == "LeaderReady" || set.metadata.annotations.contains(kExclusive)) {
+  const Spec::Template& group = set.spec.group;
+  const wire::PodTemplate leader = group.leader.value_or(group.worker);
+  if (!leader.joins(group.worker)) {
+    declaration.parts[kWorker] =
+        declaration.parts[kSizedWorker] = {.min_members = std::max(whole.min_members - 1, 1)};
+  }
+  // The workers are then another scheduler's, or are made only once the leader is ready, or bound.
+  if (!group.worker.joins(leader) || set.spec.startup_policy == "LeaderReady" ||
+      set.metadata.annotations.contains(kExclusive)) {
     declaration.parts[kLeader] = declaration.parts[kSizedLeader] = {.min_members = 1};
   }
   return declaration;

@@ -184,6 +184,7 @@ struct PodStatus {
 
 inline const std::string kTrainingJobLabel = "training.kubeflow.org/job-name";
 inline const std::string kJobSetLabel = "jobset.sigs.k8s.io/jobset-name";
+inline const std::string kJobSetUidLabel = "jobset.sigs.k8s.io/jobset-uid";
 
 // Only the values that tell a training job's size are kept: others may be secrets.
 struct TrainingVariable {
@@ -219,7 +220,8 @@ struct Pod {
     f("metadata", 1, metadata);
     f("spec", 2, spec);
     f("status", 3, status);
-    if (metadata.labels.contains(kTrainingJobLabel) || metadata.labels.contains(kJobSetLabel)) {
+    if (metadata.labels.contains(kTrainingJobLabel) || metadata.labels.contains(kJobSetLabel) ||
+        metadata.labels.contains(kJobSetUidLabel)) {
       f("spec", 2, training);
     }
   }

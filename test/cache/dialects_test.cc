@@ -29,6 +29,7 @@ struct MemberSketch {
   std::string owner;  // `apiVersion kind`. It is named x, and its UID is u.
   std::string spec;
   std::string phase;
+  bool controller = true;
 };
 
 // It is named x, and its UID is u.
@@ -50,7 +51,7 @@ PodInfo member(const MemberSketch& sketch, const std::string& uid = "p") {
                                                        {"kind", sketch.owner.substr(space + 1)},
                                                        {"name", "x"},
                                                        {"uid", "u"},
-                                                       {"controller", true}});
+                                                       {"controller", sketch.controller}});
   }
   return decode_pod(kube::decode_json<wire::Pod>(pod.dump()).value());
 }
@@ -71,7 +72,7 @@ DeclarationChange declare(const ObjectSketch& sketch) {
     };
     REQUIRE(kube::parse_body(kube::kJson, object.dump(), upsert).ok());
   }
-  REQUIRE(result.objects.size() == 1);
+  REQUIRE_FALSE(result.objects.empty());
   return result;
 }
 
@@ -421,6 +422,138 @@ TEST_CASE("Kubernetes' Workload and PodGroup") {
        {"v1alpha3/podgroups", gang + ",'parentCompositePodGroupName':'y'"},
        "invalid: PodGroup \"x\": spec.parent"},
   });
+}
+
+TEST_CASE("pods that carry only their owner's labels") {
+  const std::string job = "'training.kubeflow.org/job-name':'x',";
+  const std::string typed = job + "'training.kubeflow.org/replica-type':'worker'";
+  const std::string with_role = job + "'training.kubeflow.org/job-role':'worker'";
+  const ObjectSketch torch{"/pytorchjobs", "'pytorchReplicaSpecs':{'Master':{},'Worker':{'replicas':3}}"};
+  const ObjectSketch mpi{"v2beta1/mpijobs", "'mpiReplicaSpecs':{'Launcher':{},'Worker':{'replicas':2}}"};
+  const std::string in_set = "'jobset.sigs.k8s.io/replicatedjob-name':'a','jobset.sigs.k8s.io/jobset-uid':";
+  const std::string of_job = in_set + "'v','batch.kubernetes.io/job-name':'x-a-0'";
+  const ObjectSketch set{"/jobsets", "'replicatedJobs':[{'name':'a','replicas':3}]"};
+  const std::string uid = "'batch.kubernetes.io/controller-uid':'u'";
+  const ObjectSketch wide{"/jobs", "'parallelism':4"};
+  check_rows({
+      {"PyTorch", {typed}, torch, "pytorchjob/x 4 run=u"},
+      {"PyTorch, by role", {with_role}, torch, "pytorchjob/x 4 run=u"},
+      {"TensorFlow", {typed}, {"/tfjobs", "'tfReplicaSpecs':{'PS':{},'Worker':{}}"}, "tfjob/x 2 run=u"},
+      {"MPI", {typed}, mpi, "mpijob/x 3 run=u"},
+      {"MPI, by role", {with_role}, mpi, "mpijob/x 3 run=u"},
+      {"all, of any kind", {typed, kAllMembers}, torch, "pytorchjob/x 4 run=u"},
+      {"no kind has it", {typed}, {mpi.path, mpi.spec, ",'name':'y'"}, "alone"},
+      {"no such MPIJob", {with_role}, {mpi.path, mpi.spec, ",'name':'y'"}, "waits: MPIJob"},
+      {"a number, of no kind", {typed, kThreeMembers}, {}, "kubeflow/x 3"},
+      {"an owner that does not control",
+       {typed, kThreeMembers, "kubeflow.org/v1 TFJob", "", "", false},
+       {},
+       "tfjob/x 3 run=u"},
+      {"a JobSet by UID", {in_set + "'u'"}, set, "jobset/x 3 run=u/"},
+      {"a JobSet by its Job", {of_job}, set, "jobset/x 3 run=v/"},
+      {"no such JobSet", {in_set + "'v'"}, set, "waits: JobSet"},
+      {"a UID and a size", {in_set + "'v'", "", "", variable("PET_NNODES", "2")}, {}, "jobset/v/a 2 run=v/"},
+      {"a Job's labels", {uid + ",'job-name':'x'", kThreeMembers}, {}, "job/x 3 run=u"},
+      {"only its UID", {uid, kThreeMembers}, {}, "job/u 3 run=u"},
+      {"a Job by UID", {uid, kAllMembers}, wide, "job/x 4 run=u"},
+      {"not asked", {uid}, wide, "alone"},
+      {"another controller", {uid, kThreeMembers, "apps/v1 ReplicaSet"}, wide, "invalid: annotation"},
+  });
+}
+
+TEST_CASE("a size counts only the pods and roles that can join the gang") {
+  const std::string ours = "'template':{'spec':{'schedulerName':'muster'}}";
+  const std::string theirs = "'template':{'spec':{'schedulerName':'default-scheduler'}}";
+  const std::string head = "'ray.io/cluster':'x','ray.io/node-type':'head'";
+  const std::string worker = "'ray.io/cluster':'x','ray.io/node-type':'worker','ray.io/group':'gpu'";
+  const auto ray = [](const std::string& of_head, const std::string& of_workers) {
+    return ObjectSketch{"/rayclusters", absl::StrCat("'headGroupSpec':{", of_head,
+                                                     "},'workerGroupSpecs':[{'groupName':'gpu','replicas':2,",
+                                                     of_workers, "}]")};
+  };
+  const std::string grouped = kAllMembers + ",'scheduling.k8s.io/group-name':'g'";
+  const std::string in_group =
+      "'leaderworkerset.sigs.k8s.io/name':'x','leaderworkerset.sigs.k8s.io/group-index':'1'";
+  check_rows({
+      {"one scheduler", {worker}, ray(ours, ours), "raycluster/x 3 headgroup:1 gpu:2 role=gpu"},
+      {"a head with none", {worker}, ray("", ours), "raycluster/x 2 gpu:2 role=gpu"},
+      {"workers elsewhere", {head}, ray(ours, theirs), "raycluster/x 1 headgroup:1 role=headgroup"},
+      {"the default, by name", {worker}, ray("", theirs), "raycluster/x 3 headgroup:1 gpu:2 role=gpu"},
+      {"a launcher elsewhere",
+       {"'training.kubeflow.org/job-name':'x','training.kubeflow.org/job-role':'worker'"},
+       {"v2beta1/mpijobs", "'mpiReplicaSpecs':{'Launcher':{},'Worker':{'replicas':2," + ours + "}}"},
+       "mpijob/x 2 run=u"},
+      {"a replicated job elsewhere",
+       {"'jobset.sigs.k8s.io/jobset-name':'x','jobset.sigs.k8s.io/replicatedjob-name':'b'"},
+       {"/jobsets",
+        "'replicatedJobs':[{'name':'a'},{'name':'b','replicas':2,'template':{'spec':{" + ours + "}}}]"},
+       "jobset/x 2 run=/"},
+      {"a leader elsewhere",
+       {in_group, "'leaderworkerset.sigs.k8s.io/size':'4'"},
+       {"/leaderworkersets",
+        "'leaderWorkerTemplate':{'size':4,'leaderTemplate':{},'workerTemplate':{'spec':{'schedulerName':'"
+        "muster'}}}"},
+       "leaderworkerset/x/1 3"},
+      {"a group with no name",
+       {worker},
+       {"/rayclusters", "'workerGroupSpecs':[{'replicas':2}]"},
+       "raycluster/x 3 headgroup:1 role=gpu"},
+      {"a PodGroup with no roles",
+       {worker, grouped},
+       ray(ours, ours),
+       "volcano/g 3 headgroup:1 gpu:2 role=gpu"},
+      {"a PodGroup with its own",
+       {worker, grouped + ",'volcano.sh/task-spec':'w'"},
+       ray(ours, ours),
+       "volcano/g 3"},
+  });
+  CHECK(member({head, kThreeMembers}).role.text() == "headgroup");
+}
+
+TEST_CASE("a required topology makes a gang, and an owner can opt out of one") {
+  const std::string of_kueue = "'kueue.x-k8s.io/podset-required-topology':'rack'";
+  const std::string of_kai = ",'annotations':{'kai.scheduler/topology-required-placement':'rack'}";
+  const std::string job = "batch/v1 Job";
+  const std::string head = "'ray.io/cluster':'x','ray.io/node-type':'head'";
+  const ObjectSketch skipped{"/rayclusters", "", ",'annotations':{'kai.scheduler/skip-podgrouper':'true'}"};
+  check_rows({
+      {"on the Job", {.owner = job}, {"/jobs", "'parallelism':4", of_kai}, "job/x 1 run=u within=rack"},
+      {"on its pods", {"", of_kueue, job}, {}, "job/x 1 run=u within=rack"},
+      {"with a minimum of 1",
+       {"", of_kueue + ",'muster.scheduler/min-members':'1'", job},
+       {},
+       "job/x 1 run=u within=rack"},
+      {"a minimum of 1 alone", {"", "'muster.scheduler/min-members':'1'", job}, {}, "alone"},
+      {"in order",
+       {"", kThreeMembers, "apps/v1 StatefulSet"},
+       {"/statefulsets", "'replicas':3", of_kai},
+       "statefulset/x 1 run=u within=rack"},
+      {"skipped", {head}, skipped, "alone"},
+      {"skipped, but asked for", {head, kThreeMembers}, skipped, "raycluster/x 3"},
+  });
+}
+
+TEST_CASE("Kueue's queue label counts while a queue of that name is declared") {
+  const std::string label = "'kueue.x-k8s.io/queue-name':'x'";
+  Cluster cluster(Policy{.scheduler_names = {Name("muster")}});
+  const std::string spec = "'schedulerName':'muster'";
+  cluster.apply(declare({"/jobs", "", ",'labels':{" + label + "}"}));
+  cluster.apply(Set<PodInfo>{member({label, "", "", spec}, "own")});
+  cluster.apply(Set<PodInfo>{member({"", "", "batch/v1 Job", spec}, "owned")});
+  cluster.apply(Set<PodInfo>{member({label + ",'muster.scheduler/queue':'m'", "", "", spec}, "named")});
+  const auto queues = [&] {
+    std::string names;
+    for (const char* uid : {"own", "owned", "named"})
+      absl::StrAppend(&names, cluster.find_pod(uid)->queue->name, " ");
+    return names;
+  };
+  CHECK(queues() == "ml ml m ");
+  DeclarationChange queue = declare({"v1beta1/queues"});
+  cluster.apply(queue);
+  CHECK(queues() == "x x m ");
+  queue.action = DeclarationChange::Action::kRemove;
+  cluster.apply(queue);
+  CHECK(queues() == "ml ml m ");
 }
 
 TEST_CASE("KAI's and Volcano's queues") {

@@ -24,8 +24,8 @@ void count_member(const Pod& pod, Headcount& count) {
 
 int Census::missing() const {
   int of_roles = 0;
-  for (const auto& [role, count] : roles) of_roles += count.missing();
-  return std::max(Headcount::missing(), of_roles);
+  for (const auto& [role, count] : roles) of_roles += count.lacking();
+  return std::max(lacking(), of_roles);
 }
 
 Census take_census(const Gang& gang) {

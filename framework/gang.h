@@ -34,7 +34,7 @@ struct Headcount {
   int gated = 0;
   int unplaced = 0;  // Waiting or gated.
 
-  int missing() const { return std::max(0, minimum - placed - succeeded); }
+  int lacking() const { return std::max(0, minimum - placed - succeeded); }
   // How many are bound or have succeeded beyond the minimum. Below 0 for too few.
   int surplus() const { return placed - planned + succeeded - minimum; }
 };
@@ -44,6 +44,7 @@ struct Census : Headcount {
   std::vector<Pod*> waiting;        // Oldest first.
   std::map<Name, Headcount> roles;  // Those that have a minimum.
 
+  // How many more must be placed, for the gang and for each role.
   int missing() const;
 };
 

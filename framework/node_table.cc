@@ -134,7 +134,8 @@ void NodeTable::count_in_totals(const Node& node, int sign) {
   ++version_;
   count_ += sign;
   for (PoolId pool : node.pools) capacity_[pool].add(node.allocatable, sign);
-  if ((lanes_[node.pools] += sign) == 0) lanes_.erase(node.pools);
+  lanes_[node.pools] += sign;
+  if (lanes_[node.pools] == 0) lanes_.erase(node.pools);
   soft_taints_ += sign * std::ranges::count(node.taints, Effect::kPreferNoSchedule, &Taint::effect);
   for (const NodeImage& image : node.images) {
     int& nodes = image_counts_[image.name];

@@ -123,7 +123,12 @@ std::optional<Clearance> find_clearance(const Workbench& bench, Transaction& tra
 
   std::optional<Clearance> clearance;
   if (worth_a_search && readable && (!reserved.empty() || !dead_ends.recall(bench, roster))) {
+    // A teammate that made way for a gang within quota would only reclaim in its turn.
+    contender->spares_own_queue = contender->entitlement.quota_depth == queue.depth &&
+                                  bench.cluster.any_priority_below(contender->priority);
     clearance = search_domains(bench, transaction, roster, *contender);
+    if (std::exchange(contender->spares_own_queue, false) && !clearance)
+      clearance = search_domains(bench, transaction, roster, *contender);
     if (!clearance && !contender->entitlement.lanes.empty()) {
       contender->entitlement = bench.entitlements.of(queue, contender->ask, false);
       clearance = search_domains(bench, transaction, roster, *contender);

@@ -49,7 +49,7 @@ void count_missing(Roster& roster, const Census& census) {
   roster.missing = census.missing();
   // A lapsed gang no longer waits for members that do not exist.
   auto at_hand = [&](const Headcount& count) {
-    return roster.gang->lapsed ? std::min(count.missing(), count.unplaced) : count.missing();
+    return roster.gang->lapsed ? std::min(count.lacking(), count.unplaced) : count.lacking();
   };
   int of_roles = 0;
   for (const auto& [role, count] : census.roles) {

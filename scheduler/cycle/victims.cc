@@ -46,7 +46,9 @@ std::optional<Contender> contender_for(const Workbench& bench, Roster& roster) {
 
 bool is_protected(const Cluster& cluster, const Pod& pod) {
   return !pod.preemptible || cluster.policy().eviction.scope == EvictionPolicy::Scope::kNone ||
-         !cluster.budgets().covering(pod).empty() || pod.queue->min_runtime > runtime_of(pod);
+         !cluster.budgets().covering(pod).empty() ||
+         pod.queue->min_runtime.value_or(absl::ZeroDuration()) >
+             runtime_of(pod).value_or(absl::ZeroDuration());
 }
 
 VictimRules::VictimRules(const Workbench& bench, Roster& roster, const Contender& contender)
@@ -75,7 +77,7 @@ VictimRules::VictimRules(const Workbench& bench, Roster& roster, const Contender
 bool VictimRules::may_preempt(const Queue& queue) const {
   if (&queue == &bench_.cluster.queue_tree().outsiders())
     return bench_.cluster.policy().eviction.scope == EvictionPolicy::Scope::kAll;
-  return &queue == &queue_ || !queue.declared;
+  return &queue == &queue_ ? !contender_.spares_own_queue : !queue.declared;
 }
 
 bool VictimRules::may_reclaim(const Queue& queue, bool guarded) const {
@@ -249,11 +251,9 @@ bool VictimRules::could_go_alone(const VictimUnit& unit) {
 bool VictimRules::within_allowance(const std::vector<Vacancy::Loss>& losses) {
   if (!contender_.entitlement.any(queue_)) return true;
   std::vector<std::span<const Seat>> units;
-  for (const auto& [group, seats] : losses) {
-    const size_t alone = group->can_spare(seats) ? seats.size() : static_cast<size_t>(group->surplus);
-    for (size_t i = 0; i < alone; ++i) units.push_back(std::span(seats).subspan(i, 1));
-    if (alone < seats.size()) units.push_back(std::span(seats).subspan(alone));
-  }
+  units.reserve(losses.size());
+  // What one gang loses is judged together, or elastic members would protect it better than a minimum does.
+  for (const auto& [group, seats] : losses) units.emplace_back(seats);
   auto accepted = [&](std::span<const Seat> unit) { return accept(unit); };
   reset_allowance();
   if (std::ranges::all_of(units, accepted)) return true;

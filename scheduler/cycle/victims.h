@@ -20,6 +20,7 @@ struct Contender {
   int32_t priority = 0;  // That of its lowest member: nobody is evicted for one that does not outrank them.
   Ask ask;
   Entitlement entitlement;
+  bool spares_own_queue = false;
   std::span<const Seat> reserved;  // The room that it holds for having waited long.
 };
 

@@ -133,6 +133,26 @@ TEST_CASE("reclaim finds the borrowed pods that share a node, although younger o
       R"(Preempted on node c for pod default/owed: queue "owner" reclaims its quota from queue "guest", which borrowed it.)");
 }
 
+TEST_CASE("a gang within quota evicts a borrower rather than a teammate") {
+  World world({.queues = {queue("team", "gpu=2"), queue("guest")}});
+  world.add(node("n", "gpu=2"), pod("guest", "gpu=1").queue("guest").on("n"),
+            pod("teammate", "gpu=1").queue("team").on("n"), pod("urgent", "gpu=1").queue("team").rank(1));
+  world.run();
+  CHECK(world.evicted.size() == 1);
+  CHECK(world.evicted.contains("guest"));
+}
+
+TEST_CASE("an elastic gang gives up more than it borrowed if a rigid one would have had to go") {
+  World world({.queues = {queue("a", "gpu=4"), queue("b", "gpu=4")}});
+  world.add(node("x", "gpu=4"), node("y", "gpu=4"),
+            pod("x", "gpu=1").queue("a").gang("g", 2).on("x").times(3),
+            pod("y", "gpu=1").queue("a").gang("g", 2).on("y").times(2), pod("owed", "gpu=4").queue("b"));
+  world.run();
+  world.finish_evictions();
+  CHECK(world.run() == std::vector<std::string>{"owed"});
+  CHECK(world.evicted.size() == 2);
+}
+
 TEST_CASE("a minimum run time ends by itself") {
   World world({.queues = {queue("owner", "gpu=1"),
                           queue("lab").with([](QueueSpec& q) { q.min_runtime = absl::Hours(1); }),

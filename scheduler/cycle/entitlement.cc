@@ -139,12 +139,17 @@ Entitlements::Excesses Entitlements::excesses() {
     for (const auto& [name, queue] : cluster_.queues()) {
       for (const auto& [resource, quota] : queue->quota_in(pool)) {
         if (const Int128 excess = queue->books(pool).kept(resource) - quota; excess > 0)
-          found[{name, pool, resource, false}] = static_cast<double>(excess);
+          found[{name, pool, resource, Bound::kQuota}] = static_cast<double>(excess);
       }
       for (const Name& resource : fair.resources()) {
         const Int128 kept = queue->books(pool).kept(resource);
         if (is_above(kept, fair.of(*queue, resource)))
-          found[{name, pool, resource, true}] = static_cast<double>(kept) - fair.of(*queue, resource);
+          found[{name, pool, resource, Bound::kShare}] =
+              static_cast<double>(kept) - fair.of(*queue, resource);
+        const Int128 own = kept_by_own_pods(*queue, pool, resource);
+        if (!queue->below.empty() && is_above(own, fair.of_own_pods(*queue, resource)))
+          found[{name, pool, resource, Bound::kShareOfOwnPods}] =
+              static_cast<double>(own) - fair.of_own_pods(*queue, resource);
       }
     }
   }
@@ -194,6 +199,13 @@ bool Allowance::allows(std::span<Pod* const> pods, Ground ground, PoolId theirs)
   if (!is_borrowed(pods)) return false;
   if (ground == Ground::kQuota) return true;
   if (!leaves_share(pods, entitlement_.pool)) return false;
+  // They would preempt a teammate that is within quota, which would reclaim the room again.
+  const EvictionLine& guarded = pods.front()->queue->guarded;
+  for (const auto lowest : {guarded.begin(), guarded.lower_bound(EvictionOrder::FirstRunning{})}) {
+    if (lowest != guarded.end() && (*lowest)->priority < pods.front()->priority &&
+        !is_borrowed({&*lowest, 1}))
+      return false;
+  }
   // Pods that are judged in a wider pool must not be entitled there to take the room back.
   const auto around = entitlement_.excess_around.find(theirs);
   return around == entitlement_.excess_around.end() ||

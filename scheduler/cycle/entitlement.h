@@ -76,8 +76,9 @@ class Entitlements {
     Topic changed;
     Entitlement last;
   };
-  // By queue, pool, resource, and whether of a share rather than a quota.
-  using Excesses = absl::flat_hash_map<std::tuple<Name, PoolId, Name, bool>, double>;
+  enum class Bound { kQuota, kShare, kShareOfOwnPods };
+  // By queue, pool, resource and what is exceeded.
+  using Excesses = absl::flat_hash_map<std::tuple<Name, PoolId, Name, Bound>, double>;
 
   int excess_depth(const Queue& queue, const Ask& ask, PoolId pool);
   Excesses excesses();

@@ -7,6 +7,11 @@
 namespace muster {
 namespace {
 
+// A gang that keeps losing its nomination takes another's only once in each interval, so that no ring of
+// claims can keep the engine busy.
+constexpr int kQuickLosses = 4;
+constexpr absl::Duration kLossInterval = absl::Seconds(10);
+
 // A node that was deleted meanwhile may have been forgotten with its last pod.
 void seat_again(Transaction& transaction, std::vector<Seat> seats) {
   for (Seat& seat : seats) {
@@ -125,12 +130,18 @@ bool Turns::contend(Attempt& attempt) {
 
 bool Turns::clear_room(Attempt& attempt, const Clearance& clearance) {
   auto& [transaction, held, passed, roster, wait] = attempt;
+  absl::flat_hash_set<Gang*> losers;
   for (const Seat& seat : clearance.displaced) {
     transaction.lift(*seat.pod);
     // A reservation stays, and waits for this gang too, until its holder finds better.
     if (seat.reserved) passed.push_back(seat);
-    if (!seat.reserved) bench_.cluster.wake(seat.pod->gang);
+    if (!seat.reserved) losers.insert(seat.pod->gang);
     disturbed_ = true;
+  }
+  for (Gang* gang : losers) {
+    gang->displaces_from =
+        std::max(gang->displaces_from, bench_.now - kQuickLosses * kLossInterval) + kLossInterval;
+    bench_.cluster.wake(gang);
   }
   if (!clearance.displaced.empty()) {
     Roster again = call_roll(bench_, *roster.gang);

@@ -132,6 +132,10 @@ Ground VictimRules::ground_for(const Pod& pod) {
 bool VictimRules::may_go(const Pod& pod) {
   const Ground ground = protected_.contains(&pod) ? Ground::kNone : ground_for(pod);
   if (ground == Ground::kNone) return false;
+  if (pod.nominated && !pod.reserved && roster_.gang->displaces_from > bench_.now) {
+    roster_.wake_at(roster_.gang->displaces_from);
+    return false;
+  }
   // Room that is only held costs nobody their work. But it is not taken from a pod that could keep it.
   return pod.nominated ? pod.preemptible || !pod.reserved : !is_shielded(pod, ground);
 }

@@ -1,5 +1,5 @@
-add_executable(muster main.cc)
+add_executable(muster main.cc simulate.cc)
 target_compile_definitions(muster PRIVATE MUSTER_VERSION="${PROJECT_VERSION}")
 # Parsing flags takes no time, and optimizing CLI11 takes half a minute.
 target_compile_options(muster PRIVATE -O0)
-target_link_libraries(muster PRIVATE muster_daemon CLI11::CLI11 absl::log_globals absl::log_initialize)
+target_link_libraries(muster PRIVATE muster_daemon muster_simulate CLI11::CLI11 absl::log_globals absl::log_initialize)

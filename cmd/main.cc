@@ -12,6 +12,7 @@
 #include <absl/strings/str_join.h>
 
 #include "cmd/kube_flags.h"
+#include "cmd/simulate.h"
 #include "scheduler/daemon.h"
 #include "scheduler/kube/leader_election.h"
 
@@ -36,6 +37,13 @@ Then set `schedulerName: muster` on pods. Give the pods of a gang:
 `kubectl describe pod` says why a pod waits.
 
 kube-scheduler's other flags are accepted too; docs/kube-scheduler.md says what each does.)";
+
+constexpr const char* kSimulateExamples = R"(What would muster do with this cluster, and with one more job?
+
+  kubectl get nodes,namespaces,pods,priorityclasses,runtimeclasses,pdb,pv,pvc -A -o json > cluster.json
+  muster simulate -f cluster.json -f job-pods.yaml
+
+docs/simulate.md lists the kinds that it reads, and the columns of a trace.)";
 
 const CLI::Validator kName(
     [](const std::string& name) {
@@ -142,6 +150,34 @@ void add_flags(CLI::App& app, Options& options, int& verbosity) {
       ->transform([](const std::string& level) { return level.substr(level.starts_with('=') ? 1 : 0); });
 }
 
+const CLI::App* add_simulate(CLI::App& app, SimulateOptions& options) {
+  CLI::App& command = *app.add_subcommand("simulate", "Schedule manifests or a trace, with no cluster");
+  command.footer(kSimulateExamples);
+  CLI::Option* files = command
+                           .add_option("-f,--filename", options.files,
+                                       "Manifests or kubectl dumps, in YAML or JSON; - is standard input")
+                           ->type_name("FILE");
+  CLI::Option* nodes = command.add_option("--nodes", options.nodes, "A trace's nodes")->type_name("CSV");
+  CLI::Option* pods = command.add_option("--pods", options.pods, "A trace's pods")->type_name("CSV");
+  nodes->needs(pods)->excludes(files);
+  pods->needs(nodes)->excludes(files);
+  command
+      .add_flag("--fill", options.fill,
+                "Pods arrive in file order, never leave, and are dropped if they do not fit")
+      ->needs(pods);
+  command.add_option("--config", options.configs, "Queues, shards and plugins; give it twice to compare")
+      ->allow_extra_args(false)
+      ->type_name("FILE");
+  add_names(command, "--scheduler-name", options.scheduler_names,
+            "Schedule pods whose schedulerName is one of these")
+      ->default_str("muster");
+  command.add_option("-o,--output", options.output, "A short table, or JSON that lists every pod")
+      ->check(CLI::IsMember({"table", "json"}))
+      ->type_name("")
+      ->capture_default_str();
+  return &command;
+}
+
 // Runs `on_given` with the name, the reason and each value of each of these flags that is given.
 void add_unused(CLI::App& app, std::span<const UnusedFlags> groups, auto on_given) {
   for (const UnusedFlags& group : groups) {
@@ -202,6 +238,8 @@ int main(int argc, char** argv) {
   app.get_formatter()->enable_footer_formatting(false);
   app.get_formatter()->column_width(46);
   const CLI::App* version = app.add_subcommand("version", "Print the version");
+  muster::SimulateOptions simulation;
+  const CLI::App* simulate = muster::add_simulate(app, simulation);
   muster::Options options;
   int verbosity = 0;
   muster::add_flags(app, options, verbosity);
@@ -215,6 +253,16 @@ int main(int argc, char** argv) {
   if (version->parsed()) {
     std::cout << muster::kVersion << "\n";
     return 0;
+  }
+
+  if (simulate->parsed()) {
+    // These two may also stand before the subcommand.
+    if (!options.config_file.empty())
+      simulation.configs.insert(simulation.configs.begin(), options.config_file);
+    if (simulation.scheduler_names.empty()) simulation.scheduler_names = options.scheduler_names;
+    const absl::Status status = muster::run_simulate(simulation);
+    if (!status.ok()) std::cerr << "muster: " << status.message() << "\n";
+    return status.ok() ? 0 : 1;
   }
 
   std::signal(SIGPIPE, SIG_IGN);

@@ -2,11 +2,13 @@
 
 #include <algorithm>
 #include <array>
+#include <deque>
 #include <map>
 
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 
+#include "config/documents.h"
 #include "config/field.h"
 #include "config/kube_scheduler.h"
 #include "config/kubernetes_fields.h"
@@ -226,6 +228,22 @@ Policy policy_of(const Config& config, std::vector<Name> scheduler_names) {
   eviction.scope = config.evict.value_or(eviction.scope);
   eviction.gang_grace_period = config.gang_grace_period.value_or(eviction.gang_grace_period);
   return policy;
+}
+
+absl::StatusOr<Config> read_config(std::span<const ConfigDocument> documents, const ConfigContext& context) {
+  std::deque<YamlFile> files;
+  ConfigReader reader(context);
+  for (const auto& [file_name, root] : documents) {
+    YamlFile& file = files.emplace_back(std::vector{root}, file_name);
+    reader.read(file.documents().front());
+    if (!file.status().ok()) return file.status();
+  }
+  Config config = std::move(reader).finish();
+  for (const YamlFile& file : files) {
+    if (!file.status().ok()) return file.status();
+    config.notices.append_range(file.notices());
+  }
+  return config;
 }
 
 absl::StatusOr<Config> parse_config(std::string_view text, std::string_view file_name,

@@ -25,6 +25,8 @@ class Field;
 class YamlFile {
  public:
   YamlFile(std::string_view text, std::string_view name);
+  YamlFile(std::vector<YamlEntry> documents, std::string_view name)
+      : name_(name), documents_(std::move(documents)) {}
   YamlFile(const YamlFile&) = delete;
   YamlFile& operator=(const YamlFile&) = delete;
 

@@ -54,11 +54,14 @@ struct Collection {
   std::optional<Key> key;  // Read, and waiting for its value.
   std::map<std::string, int> key_lines;
   std::vector<YamlEntry> merged;
+  size_t items = 0;  // Of a list, with those that were taken.
 };
 
 // yaml-cpp's own tree would keep duplicate keys, ignore merge keys and let an alias contain itself.
 class TreeBuilder final : public YAML::EventHandler {
  public:
+  explicit TreeBuilder(const YamlOptions& options) : options_(options) {}
+
   std::vector<YamlEntry> take_documents() { return std::move(documents_); }
   int last_line() const { return line_; }
 
@@ -78,7 +81,8 @@ class TreeBuilder final : public YAML::EventHandler {
   void OnScalar(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor,
                 const std::string& text) override {
     begin_node(mark, tag);
-    add({.node = std::make_shared<YamlNode>(Type::kScalar, text), .bytes = text.size() + 1}, line_, anchor,
+    YamlNode scalar{.type = Type::kScalar, .text = text, .quoted = tag == "!"};
+    add({.node = std::make_shared<YamlNode>(std::move(scalar)), .bytes = text.size() + 1}, line_, anchor,
         tag == kUnquotedTag && text == "<<");
   }
 
@@ -87,8 +91,8 @@ class TreeBuilder final : public YAML::EventHandler {
     const auto found = anchors_.find(anchor);
     if (found == anchors_.end()) refuse("an alias cannot be inside the value that it names");
     alias_bytes_ += found->second.bytes;
-    if (alias_bytes_ > kMaxYamlAliasBytes) {
-      refuse(absl::StrCat("aliases expand past the limit of ", kMaxYamlAliasBytes >> 20, " MiB"));
+    if (alias_bytes_ > options_.max_alias_bytes) {
+      refuse(absl::StrCat("aliases expand past the limit of ", options_.max_alias_bytes >> 20, " MiB"));
     }
     check_depth(found->second.depth);
     add(found->second, line_, YAML::NullAnchor);
@@ -110,7 +114,7 @@ class TreeBuilder final : public YAML::EventHandler {
     std::string path;
     for (const Collection& parent : open_) {
       if (parent.key) path = path_to(path, parent.key->text);
-      if (parent.node.type == Type::kList) absl::StrAppend(&path, "[", parent.node.entries.size(), "]");
+      if (parent.node.type == Type::kList) absl::StrAppend(&path, "[", parent.items, "]");
     }
     throw Refusal{line_, std::move(path), std::move(problem)};
   }
@@ -156,13 +160,20 @@ class TreeBuilder final : public YAML::EventHandler {
     parent.bytes += value.bytes;
     parent.depth = std::max(parent.depth, value.depth + 1);
     if (parent.node.type == Type::kList) {
-      parent.node.entries.push_back({.line = line, .node = value.node});
+      add_item(parent, {.line = line, .node = value.node});
     } else if (!parent.key) {
       if (value.node->type != Type::kScalar) refuse("a key must be text, not null, a list or a map");
       add_key(parent, {value.node->text, line, is_merge_key});
     } else {
       add_value(parent, {parent.key->text, parent.key->line, value.node});
     }
+  }
+
+  void add_item(Collection& list, YamlEntry item) {
+    ++list.items;
+    const std::optional<Key>& key = open_.front().key;
+    const bool offered = options_.take_item && open_.size() == 2 && key && key->text == "items";
+    if (!offered || !options_.take_item(item)) list.node.entries.push_back(std::move(item));
   }
 
   void add_key(Collection& map, Key key) {
@@ -190,6 +201,7 @@ class TreeBuilder final : public YAML::EventHandler {
     map.key.reset();
   }
 
+  const YamlOptions& options_;
   std::vector<YamlEntry> documents_;
   std::vector<Collection> open_;
   std::map<YAML::anchor_t, Measured> anchors_;
@@ -213,15 +225,17 @@ std::string_view likely_cause(std::span<const std::string_view> lines_so_far) {
 
 }  // namespace
 
-absl::StatusOr<std::vector<YamlEntry>> parse_yaml(std::string_view text, std::string_view file_name) {
-  if (text.size() > kMaxYamlBytes) {
-    return located_error(file_name, 1, "",
-                         absl::StrCat("the file is larger than the limit of ", kMaxYamlBytes >> 20, " MiB"));
+absl::StatusOr<std::vector<YamlEntry>> parse_yaml(std::string_view text, std::string_view file_name,
+                                                  const YamlOptions& options) {
+  if (text.size() > options.max_bytes) {
+    return located_error(
+        file_name, 1, "",
+        absl::StrCat("the file is larger than the limit of ", options.max_bytes >> 20, " MiB"));
   }
   // yaml-cpp lets an unclosed quote swallow the rest of the file, but not a document marker. Text
   // with zero bytes is UTF-16 or UTF-32, in which these bytes would be no marker.
   std::istringstream stream(absl::StrCat(text, text.contains('\0') ? "" : "\n---\n"));
-  TreeBuilder builder;
+  TreeBuilder builder(options);
   try {
     YAML::Parser parser(stream);
     while (parser.HandleNextDocument(builder)) {

@@ -1,0 +1,1 @@
+muster_library(muster_simulate muster_cache muster_config muster_cycle muster_kube nlohmann_json::nlohmann_json)

@@ -1,0 +1,27 @@
+// Reads the files of a simulation: their text, and the API objects in YAML or JSON.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include <absl/functional/function_ref.h>
+#include <absl/status/statusor.h>
+
+#include "config/yaml_tree.h"
+
+namespace muster::simulate {
+
+inline constexpr size_t kMaxManifestBytes = size_t{4096} << 20;
+
+struct File {
+  std::string name;  // For messages.
+  std::string text;  // Without a byte order mark.
+};
+
+// The path `-` stands for standard input.
+absl::StatusOr<File> load_file(const std::string& path, size_t max_bytes);
+
+// Visits each document, and in place of a list its items. Those of a typed list are given their kind.
+absl::Status for_each_object(const File& file, absl::FunctionRef<absl::Status(const YamlEntry&)> visit);
+
+}  // namespace muster::simulate

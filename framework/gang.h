@@ -23,6 +23,7 @@ struct Gang {
   // It may hold room from the first time on, and take over another gang's hold from the second.
   absl::Time reserves_from = absl::InfinitePast();
   absl::Time displaces_from = absl::InfinitePast();
+  absl::Time moves_from = absl::InfinitePast();  // Until then, the room that it holds stays where it is.
 };
 
 // How far a gang, or one role in it, is from its minimum.

@@ -58,6 +58,7 @@ struct Queue : QueueSpec, Books {
   int depth = 1;
   std::vector<Account> accounts;  // By PoolId, less one.
 
+  int pinned_nominees = 0;          // Its own pods that hold room and are not preemptible.
   int pods = 0;                     // Its own, on nodes or not.
   std::map<Name, Usage> kept_by;    // By user, if it has a user label.
   Amounts<double> recent;           // Its recent use beyond quota, as shares of the cluster.

@@ -113,6 +113,7 @@ void QueueTree::count(Pod& pod, int sign, News& news) {
   const Pools& where = pod.node->pools;
   queue.charge(&Books::used, where, requests, sign);
   if (pod.departing()) queue.charge(&Books::leaving, where, requests, sign);
+  if (pod.nominated && !pod.preemptible) queue.pinned_nominees += sign;
   if (pod.reserved) queue.charge(&Books::reserved, where, requests, sign);
   if (!queue.user_label.empty() && !pod.departing() && !pod.reserved) {
     const auto user = queue.kept_by.try_emplace(pod.labels.value(queue.user_label)).first;

@@ -18,7 +18,7 @@ class QueueLimit final : public Admit {
     const bool pinned = !std::ranges::all_of(pods, &Pod::preemptible);
     std::optional<Load> load;
     for (const Queue* queue = pods.front()->queue; queue != nullptr; queue = queue->above) {
-      const bool holds_room = !queue->guarded.empty() && (*queue->guarded.begin())->nominated;
+      const bool holds_room = queue->pinned_nominees > 0;
       if (!queue->has_limit() && !holds_room && (!pinned || queue != pods.front()->queue)) continue;
       read.add(queue->changed);
       if (!queue->pools.empty()) read.add(cluster.nodes_changed());

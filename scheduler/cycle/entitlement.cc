@@ -90,11 +90,10 @@ Entitlement Entitlements::of(const Queue& queue, const Ask& ask, bool by_quota) 
   }
   // Its own quota gives it all that a share could.
   if (entitlement.quota_depth == queue.depth && queue.below.empty()) return entitlement;
-  entitlement.excess_depth = excess_depth(queue, ask, entitlement.pool);
-  for (PoolId pool : ask.home) {
-    if (pool != entitlement.pool && entitlement.excess_depth != Entitlement::kNoShare)
-      entitlement.excess_around[pool] = excess_depth(queue, ask, pool);
-  }
+  // Above its share of a wider pool, it would lose there what it took here.
+  entitlement.excess_depth = 0;
+  for (PoolId pool : ask.home)
+    entitlement.excess_depth = std::max(entitlement.excess_depth, excess_depth(queue, ask, pool));
   return entitlement;
 }
 
@@ -195,21 +194,24 @@ bool Allowance::may_give(const Queue& queue, Ground ground, bool guarded) const 
   });
 }
 
-bool Allowance::allows(std::span<Pod* const> pods, Ground ground, PoolId theirs) const {
-  if (!is_borrowed(pods)) return false;
-  if (ground == Ground::kQuota) return true;
-  if (!leaves_share(pods, entitlement_.pool)) return false;
-  // They would preempt a teammate that is within quota, which would reclaim the room again.
-  const EvictionLine& guarded = pods.front()->queue->guarded;
-  for (const auto lowest : {guarded.begin(), guarded.lower_bound(EvictionOrder::FirstRunning{})}) {
-    if (lowest != guarded.end() && (*lowest)->priority < pods.front()->priority &&
-        !is_borrowed({&*lowest, 1}))
-      return false;
+bool Allowance::allows(std::span<Pod* const> pods, Ground ground) const {
+  return is_borrowed(pods) &&
+         (ground == Ground::kQuota || (leaves_share(pods) && !would_come_back(*pods.front())));
+}
+
+// Its replacement could preempt a teammate within quota, which would then reclaim the room again.
+bool Allowance::would_come_back(const Pod& pod) const {
+  const Queue& queue = *pod.queue;
+  for (const auto lowest :
+       {queue.guarded.begin(), queue.guarded.lower_bound(EvictionOrder::FirstRunning{})}) {
+    if (lowest != queue.guarded.end() && (*lowest)->priority < pod.priority && !is_borrowed({&*lowest, 1}))
+      return true;
   }
-  // Pods that are judged in a wider pool must not be entitled there to take the room back.
-  const auto around = entitlement_.excess_around.find(theirs);
-  return around == entitlement_.excess_around.end() ||
-         around->second <= common_depth(own_, *pods.front()->queue) || leaves_share(pods, theirs);
+  // The teammate may be waiting.
+  return std::ranges::any_of(queue.quota, [&](const auto& quota) {
+    return queue.wanted[quota.first] > 0 && queue.kept(quota.first) < quota.second &&
+           pod.shape->requests[quota.first] == 0;
+  });
 }
 
 // Pods that would be within quota if they were waiting are never taken, so none could take its room back.
@@ -231,7 +233,8 @@ bool Allowance::is_borrowed(std::span<Pod* const> pods) const {
   return true;
 }
 
-bool Allowance::leaves_share(std::span<Pod* const> pods, PoolId pool) const {
+bool Allowance::leaves_share(std::span<Pod* const> pods) const {
+  const PoolId pool = entitlement_.pool;
   const Queue& queue = *pods.front()->queue;
   const int common = common_depth(own_, queue);
   const Shares& fair = entitlements_.shares(pool);

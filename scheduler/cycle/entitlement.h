@@ -25,9 +25,8 @@ struct Entitlement {
   // of the lowest that it would take above its share, or 0.
   int quota_depth = 0;
   int excess_depth = kNoShare;
-  std::vector<Pools> lanes;             // Where the quota holds. Empty for wherever the gang could go.
-  PoolId pool = kWholeCluster;          // Whose shares count.
-  std::map<PoolId, int> excess_around;  // As `excess_depth`, in each pool that holds that one.
+  std::vector<Pools> lanes;     // Where the quota holds. Empty for wherever the gang could go.
+  PoolId pool = kWholeCluster;  // Whose shares count.
 
   // kQuota, kShare or kNone.
   Ground against(const Queue& own, const Queue& other) const;
@@ -99,15 +98,15 @@ class Allowance {
 
   // False if none of the queue's pods could be given up, or with `guarded` none of those.
   bool may_give(const Queue& queue, Ground ground, bool guarded) const;
-  // Whether `pods`, which go together and share a queue, may follow those taken so far. `theirs` is the
-  // pool whose shares would count if they were waiting.
-  bool allows(std::span<Pod* const> pods, Ground ground, PoolId theirs) const;
+  // Whether `pods`, which go together and share a queue, may follow those taken so far.
+  bool allows(std::span<Pod* const> pods, Ground ground) const;
   void take(std::span<Pod* const> pods);
   void reset() { taken_.clear(); }
 
  private:
   bool is_borrowed(std::span<Pod* const> pods) const;
-  bool leaves_share(std::span<Pod* const> pods, PoolId pool) const;
+  bool leaves_share(std::span<Pod* const> pods) const;
+  bool would_come_back(const Pod& pod) const;
   Int128 taken(const Queue& queue, PoolId pool, const Name& resource, bool own_pods = false) const;
 
   Entitlements& entitlements_;

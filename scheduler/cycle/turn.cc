@@ -7,10 +7,15 @@
 namespace muster {
 namespace {
 
-// A gang that keeps losing its nomination takes another's only once in each interval, so that no ring of
+// After a burst, a gang moves its hold or takes another's only once in each interval, so that no ring of
 // claims can keep the engine busy.
+constexpr absl::Duration kRingInterval = absl::Seconds(5);
 constexpr int kQuickLosses = 4;
-constexpr absl::Duration kLossInterval = absl::Seconds(10);
+constexpr int kQuickMoves = 12;
+
+void pace(absl::Time& next, absl::Time now, int burst) {
+  next = std::max(next, now - burst * kRingInterval) + kRingInterval;
+}
 
 // A node that was deleted meanwhile may have been forgotten with its last pod.
 void seat_again(Transaction& transaction, std::vector<Seat> seats) {
@@ -64,6 +69,8 @@ Roster Turns::open(const Gang& gang) {
   const bool elastic = roster.missing == 0;
   wait = start(transaction, roster);
   const bool changed = roster.missing > 0 ? contend(attempt) : !elastic || !held.empty();
+  if (changed && roster.missing > 0)
+    pace(bench_.cluster.find_gang(gang.id)->moves_from, bench_.now, kQuickMoves);
   if (changed) {
     for (const Seat& seat : passed) bench_.cluster.wake(seat.pod->gang);
     seat_again(transaction, std::move(passed));
@@ -118,6 +125,10 @@ bool Turns::contend(Attempt& attempt) {
     wait.reset();
     return true;
   }
+  if (!held.empty() && roster.gang->moves_from > bench_.now) {
+    roster.wake_at(roster.gang->moves_from);
+    return false;
+  }
   const std::span<const Seat> reserved =
       std::span(held).first(!held.empty() && held.front().reserved ? held.size() : 0);
   const std::optional<Clearance> clearance =
@@ -139,8 +150,7 @@ bool Turns::clear_room(Attempt& attempt, const Clearance& clearance) {
     disturbed_ = true;
   }
   for (Gang* gang : losers) {
-    gang->displaces_from =
-        std::max(gang->displaces_from, bench_.now - kQuickLosses * kLossInterval) + kLossInterval;
+    pace(gang->displaces_from, bench_.now, kQuickLosses);
     bench_.cluster.wake(gang);
   }
   if (!clearance.displaced.empty()) {

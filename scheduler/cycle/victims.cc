@@ -231,8 +231,7 @@ bool VictimRules::is_allowed(const Allowance& allowance, std::span<Pod* const> p
     // Members that ended up in different queues answer each for itself.
     const bool alike =
         std::ranges::all_of(pods, [&](const Pod* other) { return other->queue == pod->queue; });
-    const PoolId theirs = ground == Ground::kShare ? bench_.chooser.home_of(*pod).narrowest() : kWholeCluster;
-    if (!allowance.allows(alike ? pods : std::span(&pod, 1), ground, theirs)) return false;
+    if (!allowance.allows(alike ? pods : std::span(&pod, 1), ground)) return false;
     if (alike) break;
   }
   return true;

@@ -39,7 +39,7 @@ std::optional<Clearance> search_victims(const Workbench& bench, Transaction& tra
     if (barred && !stream.reaches(limiting_queue(*roster.ready.front().pod->queue))) break;
     std::optional<Vacancy> vacancy = find_vacancy(bench, transaction, roster, [&] { return stream.next(); });
     if (vacancy && rules.vet(vacancy->losses)) return clearance_of(*std::move(vacancy), rules);
-    if (!vacancy && !rules.protect_companions()) break;
+    if (!vacancy && !rules.protect_companions() && !rules.reconsider()) break;
   }
   return std::nullopt;
 }

@@ -173,6 +173,14 @@ std::vector<VictimUnit> useful_units(const std::vector<VictimUnit>& units, const
          std::ranges::to<std::vector>();
 }
 
+// Whether these are in the way shows only once the members have nodes.
+bool has_pool_terms(const Queue& queue) {
+  for (const Queue* level = &queue; level != nullptr; level = level->above) {
+    if (!level->pools.empty()) return true;
+  }
+  return false;
+}
+
 // One pod for one pod, the commonest case. A copy of the node answers it, with nothing to undo.
 std::optional<Vacancy> swap_for(const Workbench& bench, const Member& member, const VictimUnit& unit) {
   const Seat& victim = unit.seats.front();
@@ -206,7 +214,9 @@ std::optional<Vacancy> find_vacancy(const Workbench& bench, Transaction& transac
   const Foresight foresight(bench.cluster, Horizon::kOnceLeft);
   RoomTally tally(bench, roster);
   const Queue& limiting = limiting_queue(*roster.ready.front().pod->queue);
-  const bool limited = is_limited(bench, roster) || (tally.entangled() && limiting.has_limit());
+  // Claims bring GPUs that are known only with a node, too.
+  const bool limited = is_limited(bench, roster) || (tally.entangled() && limiting.has_limit()) ||
+                       has_pool_terms(*roster.ready.front().pod->queue);
   std::vector<VictimUnit> units;
   size_t steps = 0;
   auto widen = [&] {

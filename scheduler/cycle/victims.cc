@@ -273,6 +273,12 @@ bool VictimRules::within_allowance(const std::vector<Vacancy::Loss>& losses) {
   for (const std::span<const Seat> unit : units)
     (accept(unit) ? granted : refused).append_range(pods_in(unit));
   protected_.insert(refused.begin(), refused.end());
+  if (!refused.empty() && overdrafts_ == 0) {
+    first_refused_ = refused;
+    std::ranges::copy_if(granted, std::back_inserter(granted_instead_), [&](const Pod* pod) {
+      return std::ranges::contains(refused, pod->queue, &Pod::queue);
+    });
+  }
   // After a few tries the queue's other pods are left alone, or the search could go on for each node.
   if (!refused.empty() && ++overdrafts_ > kMaxOverdrafts) {
     for (const Pod* pod : refused) spent_.insert(pod->queue);
@@ -291,6 +297,14 @@ bool VictimRules::vet(const std::vector<Vacancy::Loss>& losses) {
   at_fault.append_range(over_budget(lost));
   protected_.insert(at_fault.begin(), at_fault.end());
   return at_fault.empty() && within_allowance(losses);
+}
+
+bool VictimRules::reconsider() {
+  if (first_refused_.empty()) return false;
+  for (const Pod* pod : std::exchange(first_refused_, {})) protected_.erase(pod);
+  protected_.insert(granted_instead_.begin(), granted_instead_.end());
+  spent_.clear();
+  return true;
 }
 
 bool VictimRules::protect_companions() {

@@ -53,6 +53,9 @@ class VictimRules {
 
   // Whether the rules allow the losses together. If not, some of the pods are protected from now on.
   bool vet(const std::vector<Vacancy::Loss>& losses);
+  // A queue that could not give up all of some victims kept the largest. This has it keep the others
+  // instead. Returns whether there was such a choice.
+  bool reconsider();
   // Lifting a pod that a member must be near makes things worse. Returns whether it protected any.
   bool protect_companions();
   // For the victim's Event.
@@ -77,6 +80,8 @@ class VictimRules {
   absl::flat_hash_set<const Gang*> gangs_in_held_room_;
   absl::flat_hash_set<const Pod*> protected_;
   int overdrafts_ = 0;
+  std::vector<const Pod*> first_refused_;
+  std::vector<const Pod*> granted_instead_;
   absl::flat_hash_set<const Queue*> spent_;  // Of these, only the pods in `granted_` may still be reclaimed.
   absl::flat_hash_set<const Pod*> granted_;
   absl::flat_hash_map<const Gang*, bool> lapsed_;

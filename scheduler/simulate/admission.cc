@@ -143,8 +143,8 @@ absl::Status Admission::admit(std::string_view file_name, DraftPod& draft) const
                          absl::StrCat("the input has no PriorityClass ", in_quotes(draft.priority_class),
                                       "; add it, or set spec.priority"));
   }
-  if (priority && !draft.has_priority) {
-    spec.priority = priority->value;
+  if (priority && (!draft.has_priority || priority_classes_.contains(draft.priority_class))) {
+    if (!draft.has_priority) spec.priority = priority->value;
     if (spec.preemption_policy.empty()) spec.preemption_policy = priority->preemption_policy;
   }
 

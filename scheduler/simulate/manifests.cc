@@ -186,6 +186,8 @@ class ManifestReader {
       if (absl::Status status = admission.admit(file_names_[object.file], *draft); !status.ok())
         return status;
       kube::ObjectMeta& metadata = draft->pod.metadata;
+      const auto owned = owner_uids_.find(absl::StrCat("Pod ", key));
+      if (metadata.uid.empty() && owned != owner_uids_.end()) metadata.uid = owned->second;
       // A pod copied from a dump and renamed is another pod.
       if (metadata.uid.empty() || !uids.insert(metadata.uid).second) metadata.uid = absl::StrCat("Pod ", key);
       if (metadata.creation_timestamp == absl::Time()) {
@@ -219,7 +221,13 @@ class ManifestReader {
     if (path == kNamespacesPath)
       return with_default(tree, {"metadata", "labels", kNamespaceLabel}, key.substr(1));
     if (path == kVolumesPath) return with_default(tree, {"status", "phase"}, "Available");
-    if (path == kBudgetsPath && !is_set(member(status, "disruptionsAllowed"))) {
+    // `kubectl create pdb --dry-run` writes a status of zeros that nobody has counted.
+    const bool uncounted =
+        text_of(status, "expectedPods") == "0" && text_of(member(object.tree, "metadata"), "uid").empty();
+    if (path == kBudgetsPath && (uncounted || !is_set(member(status, "disruptionsAllowed")))) {
+      YamlNode written = *tree.node;
+      std::erase_if(written.entries, [](const YamlEntry& entry) { return entry.key == "status"; });
+      tree.node = std::make_shared<YamlNode>(std::move(written));
       return with_budget_status(file_names_[object.file], tree, input_.pods);
     }
     return tree;

@@ -70,6 +70,14 @@ TEST_CASE("manifests get what the API server would add") {
       {"a budget with room", contest + priority_class() + budget("maxUnavailable: 100%"), "urgent@n -low"},
       {"a budget's own status",
        contest + priority_class() + budget("minAvailable: 0", "status: {disruptionsAllowed: 0}"), "?urgent"},
+      {"a status that kubectl generated",
+       contest + priority_class() +
+           budget("minAvailable: 0", "status: {disruptionsAllowed: 0, expectedPods: 0}"),
+       "urgent@n -low"},
+      {"a class's policy beside the pod's own priority",
+       node + pod_with("low", "nodeName: n") + pod_with("urgent", "priorityClassName: high, priority: 100") +
+           priority_class("preemptionPolicy: Never"),
+       "?urgent"},
       {"a RuntimeClass",
        node + gpu_node("s", "box: sand", "taints: [{key: sand, effect: NoSchedule}]") + gvisor +
            pod_with("a", "runtimeClassName: gvisor", "") + pod_with("b", "runtimeClassName: gvisor", ""),

@@ -45,7 +45,8 @@ class Oracle {
   }
 
   // On nodes of one model, or on all.
-  int64_t use(const Tenants& tenants, const QueueSpec& queue, const Name& resource, Name model = {}) const {
+  int64_t use(const Tenants& tenants, const QueueSpec& queue, const Name& resource,
+              const Name& model = {}) const {
     int64_t sum = 0;
     for (const Tenant& tenant : tenants) {
       if (std::ranges::contains(path(*tenant.job), &queue) &&

@@ -100,6 +100,28 @@ TEST_CASE("manifests get what the API server would add") {
   }
 }
 
+// The API server of the other tests is older than these pod fields, and drops them.
+TEST_CASE("a gang of Kubernetes' own Workload or PodGroup starts whole or not at all") {
+  const std::string in_group = "schedulingGroup: {podGroupName: g}";
+  const std::string policy = "spec: {schedulingPolicy: {gang: {minCount: 2}}}";
+  const struct {
+    std::string object;
+    std::string joins;
+  } rows[] = {
+      {manifest("scheduling.k8s.io/v1alpha1", "Workload", "name: w",
+                "spec: {podGroups: [{name: g, policy: {gang: {minCount: 2}}}]}"),
+       "workloadRef: {name: w, podGroup: g}"},
+      {manifest("scheduling.k8s.io/v1alpha2", "PodGroup", "name: g", policy), in_group},
+      {manifest("scheduling.k8s.io/v1beta1", "PodGroup", "name: g", policy), in_group},
+  };
+  for (const auto& [object, joins] : rows) {
+    INFO(object);
+    const std::string input = object + gpu_node("n") + pod_with("a", joins) + pod_with("b", joins);
+    CHECK(simulate("-f in --output=json", {{"in", input}}).decisions() == "?a ?b");
+    CHECK(simulate("-f in --output=json", {{"in", input + gpu_node("o")}}).decisions() == "a@n b@o");
+  }
+}
+
 TEST_CASE("every form of a manifest gives the same result") {
   const std::string yaml = gpu_node("n") + pod_with("a");
   const std::string node = R"("metadata": {"name": "n"}, "status": {"allocatable": {"pods": "1"}})";

@@ -1,4 +1,6 @@
-add_executable(muster main.cc simulate.cc)
+file(GLOB sources CONFIGURE_DEPENDS *.cc)
+add_executable(muster ${sources})
+muster_compile_in_units(muster)
 target_compile_definitions(muster PRIVATE MUSTER_VERSION="${PROJECT_VERSION}")
 # Parsing flags takes no time, and optimizing CLI11 takes half a minute.
 target_compile_options(muster PRIVATE -O0)

@@ -12,7 +12,7 @@
 #include <absl/strings/str_join.h>
 
 #include "cmd/kube_flags.h"
-#include "cmd/simulate.h"
+#include "cmd/subcommand.h"
 #include "scheduler/daemon.h"
 #include "scheduler/kube/leader_election.h"
 
@@ -38,22 +38,6 @@ Then set `schedulerName: muster` on pods. Give the pods of a gang:
 
 kube-scheduler's other flags are accepted too; docs/kube-scheduler.md says what each does.)";
 
-constexpr const char* kSimulateExamples = R"(What would muster do with this cluster, and with one more job?
-
-  kubectl get nodes,namespaces,pods,priorityclasses,runtimeclasses,pdb,pv,pvc -A -o json > cluster.json
-  muster simulate -f cluster.json -f job-pods.yaml
-
-docs/simulate.md lists the kinds that it reads, and the columns of a trace.)";
-
-const CLI::Validator kName(
-    [](const std::string& name) {
-      const bool valid = !name.empty() && std::ranges::all_of(name, [](unsigned char c) {
-        return std::isalnum(c) != 0 || c == '-' || c == '.' || c == '_';
-      });
-      return valid ? "" : "a name has only letters, digits, '-', '.' and '_'";
-    },
-    "");
-
 // An empty value is the same as none.
 CLI::Option* add_text(CLI::App& app, const std::string& name, std::optional<std::string>& value,
                       const std::string& help) {
@@ -74,16 +58,6 @@ CLI::Option* add_duration(CLI::App& app, const std::string& name, std::optional<
       ->default_str(absl::FormatDuration(usual));
 }
 
-CLI::Option* add_names(CLI::App& app, const std::string& name, std::vector<std::string>& value,
-                       const std::string& help) {
-  return app.add_option(name, value, help)
-      ->delimiter(',')
-      ->allow_extra_args(false)
-      ->take_all()
-      ->check(kName)
-      ->type_name("NAME,...");
-}
-
 void add_flags(CLI::App& app, Options& options, int& verbosity) {
   // As in Go, a repeated flag's last value wins.
   app.option_defaults()->take_last()->group("Scheduling");
@@ -94,6 +68,7 @@ void add_flags(CLI::App& app, Options& options, int& verbosity) {
                  "Queues, shards and plugins, or a KubeSchedulerConfiguration; reloaded when it changes")
       ->type_name("FILE");
   add_names(app, "--shard", options.shards, "Serve only these shards (default: all)");
+  app.add_flag("--dry-run", options.dry_run, "Log and count what would be done, and write nothing");
 
   app.option_defaults()->group("Connecting");
   add_text(app, "--kubeconfig", options.process.kubeconfig,
@@ -150,34 +125,6 @@ void add_flags(CLI::App& app, Options& options, int& verbosity) {
       ->transform([](const std::string& level) { return level.substr(level.starts_with('=') ? 1 : 0); });
 }
 
-const CLI::App* add_simulate(CLI::App& app, SimulateOptions& options) {
-  CLI::App& command = *app.add_subcommand("simulate", "Schedule manifests or a trace, with no cluster");
-  command.footer(kSimulateExamples);
-  CLI::Option* files = command
-                           .add_option("-f,--filename", options.files,
-                                       "Manifests or kubectl dumps, in YAML or JSON; - is standard input")
-                           ->type_name("FILE");
-  CLI::Option* nodes = command.add_option("--nodes", options.nodes, "A trace's nodes")->type_name("CSV");
-  CLI::Option* pods = command.add_option("--pods", options.pods, "A trace's pods")->type_name("CSV");
-  nodes->needs(pods)->excludes(files);
-  pods->needs(nodes)->excludes(files);
-  command
-      .add_flag("--fill", options.fill,
-                "Pods arrive in file order, never leave, and are dropped if they do not fit")
-      ->needs(pods);
-  command.add_option("--config", options.configs, "Queues, shards and plugins; give it twice to compare")
-      ->allow_extra_args(false)
-      ->type_name("FILE");
-  add_names(command, "--scheduler-name", options.scheduler_names,
-            "Schedule pods whose schedulerName is one of these")
-      ->default_str("muster");
-  command.add_option("-o,--output", options.output, "A short table, or JSON that lists every pod")
-      ->check(CLI::IsMember({"table", "json"}))
-      ->type_name("")
-      ->capture_default_str();
-  return &command;
-}
-
 // Runs `on_given` with the name, the reason and each value of each of these flags that is given.
 void add_unused(CLI::App& app, std::span<const UnusedFlags> groups, auto on_given) {
   for (const UnusedFlags& group : groups) {
@@ -229,6 +176,11 @@ std::vector<std::string> arguments_of(std::span<char*> words) {
   return arguments;
 }
 
+int exit_code(const absl::Status& status) {
+  if (!status.ok()) std::cerr << "muster: " << status.message() << "\n";
+  return status.ok() ? 0 : 1;
+}
+
 }  // namespace
 }  // namespace muster
 
@@ -238,9 +190,10 @@ int main(int argc, char** argv) {
   app.get_formatter()->enable_footer_formatting(false);
   app.get_formatter()->column_width(46);
   const CLI::App* version = app.add_subcommand("version", "Print the version");
-  muster::SimulateOptions simulation;
-  const CLI::App* simulate = muster::add_simulate(app, simulation);
   muster::Options options;
+  muster::Subcommands subcommands;
+  for (auto add : {muster::add_simulate, muster::add_snapshot, muster::add_config})
+    add(app, options, subcommands);
   int verbosity = 0;
   muster::add_flags(app, options, verbosity);
   muster::ProcessConfig older;
@@ -254,15 +207,8 @@ int main(int argc, char** argv) {
     std::cout << muster::kVersion << "\n";
     return 0;
   }
-
-  if (simulate->parsed()) {
-    // These two may also stand before the subcommand.
-    if (!options.config_file.empty())
-      simulation.configs.insert(simulation.configs.begin(), options.config_file);
-    if (simulation.scheduler_names.empty()) simulation.scheduler_names = options.scheduler_names;
-    const absl::Status status = muster::run_simulate(simulation);
-    if (!status.ok()) std::cerr << "muster: " << status.message() << "\n";
-    return status.ok() ? 0 : 1;
+  for (const auto& [command, run] : subcommands) {
+    if (command->parsed()) return muster::exit_code(run());
   }
 
   std::signal(SIGPIPE, SIG_IGN);
@@ -270,7 +216,5 @@ int main(int argc, char** argv) {
   absl::SetStderrThreshold(absl::LogSeverityAtLeast::kInfo);
   absl::SetGlobalVLogLevel(verbosity);
   for (const std::string& notice : notices) LOG(WARNING) << notice;
-  const absl::Status status = muster::run_daemon(std::move(options));
-  if (!status.ok()) std::cerr << "muster: " << status.message() << "\n";
-  return status.ok() ? 0 : 1;
+  return muster::exit_code(muster::run_daemon(std::move(options)));
 }

@@ -1,4 +1,4 @@
-#include "cmd/simulate.h"
+// `muster simulate`: reads the files, runs the engine on them, and prints what it decided.
 
 #include <iostream>
 #include <set>
@@ -8,6 +8,7 @@
 #include <absl/time/clock.h>
 #include <unistd.h>
 
+#include "cmd/subcommand.h"
 #include "plugins/registry.h"
 #include "scheduler/simulate/csv.h"
 #include "scheduler/simulate/manifests.h"
@@ -16,6 +17,23 @@
 
 namespace muster {
 namespace {
+
+constexpr const char* kSimulateExamples = R"(What would muster do with this cluster, and with one more job?
+
+  kubectl get nodes,namespaces,pods,priorityclasses,runtimeclasses,pdb,pv,pvc -A -o json > cluster.json
+  muster simulate -f cluster.json -f job-pods.yaml
+
+docs/simulate.md lists the kinds that it reads, and the columns of a trace.)";
+
+struct SimulateOptions {
+  std::vector<std::string> files;
+  std::string nodes;
+  std::string pods;
+  bool fill = false;
+  std::vector<std::string> configs;
+  std::vector<std::string> scheduler_names;
+  std::string output;
+};
 
 // One line on a terminal's stderr, which appears only in a long run and is erased at its end.
 class ProgressLine {
@@ -62,8 +80,6 @@ simulate::Result run_with_progress(const simulate::Input& input, const Config& c
       input, policy_of(config, names), make_profiles(config),
       [&](size_t arrived, size_t placed) { progress.show(arrived, placed, input.pods.size()); });
 }
-
-}  // namespace
 
 absl::Status run_simulate(const SimulateOptions& options) {
   if (options.files.empty() && options.nodes.empty()) {
@@ -117,6 +133,39 @@ absl::Status run_simulate(const SimulateOptions& options) {
                                            : simulate::as_tables(results.front(), input->mode));
   }
   return std::cout.flush() ? absl::OkStatus() : absl::DataLossError("cannot write the result");
+}
+
+}  // namespace
+
+void add_simulate(CLI::App& app, const Options& outer, Subcommands& subcommands) {
+  const auto values = std::make_shared<SimulateOptions>();
+  SimulateOptions& options = *values;
+  CLI::App& command = *app.add_subcommand("simulate", "Schedule manifests or a trace, with no cluster");
+  command.footer(kSimulateExamples);
+  CLI::Option* files = command
+                           .add_option("-f,--filename", options.files,
+                                       "Manifests or kubectl dumps, in YAML or JSON; - is standard input")
+                           ->type_name("FILE");
+  CLI::Option* nodes = command.add_option("--nodes", options.nodes, "A trace's nodes")->type_name("CSV");
+  CLI::Option* pods = command.add_option("--pods", options.pods, "A trace's pods")->type_name("CSV");
+  nodes->needs(pods)->excludes(files);
+  pods->needs(nodes)->excludes(files);
+  command
+      .add_flag("--fill", options.fill,
+                "Pods arrive in file order, never leave, and are dropped if they do not fit")
+      ->needs(pods);
+  command.add_option("--config", options.configs, "Queues, shards and plugins; give it twice to compare")
+      ->allow_extra_args(false)
+      ->type_name("FILE");
+  add_names(command, "--scheduler-name", options.scheduler_names,
+            "Schedule pods whose schedulerName is one of these")
+      ->default_str("muster");
+  add_output(command, options.output);
+  subcommands.emplace_back(&command, [values, &outer] {
+    if (!outer.config_file.empty()) values->configs.insert(values->configs.begin(), outer.config_file);
+    if (values->scheduler_names.empty()) values->scheduler_names = outer.scheduler_names;
+    return run_simulate(*values);
+  });
 }
 
 }  // namespace muster

@@ -17,6 +17,7 @@ struct Options {
   std::string config_file;
   std::vector<std::string> shards;  // Empty for all.
   std::string master;
+  bool dry_run = false;
   HttpsServer::Options server{.bind_address = "0.0.0.0", .port = 10259};  // Port 0 serves nothing.
   std::string authentication_kubeconfig;
   std::string authorization_kubeconfig;

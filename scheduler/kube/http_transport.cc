@@ -207,7 +207,7 @@ absl::StatusOr<std::unique_ptr<Transport>> make_http_transport(EventLoop& loop, 
   if (!route.ok()) return route.status();
   std::string headers = absl::StrCat("Host: ", route->server.host_and_port(),
                                      "\r\nUser-Agent: muster\r\nAccept: application/json, */*\r\n");
-  for (const auto& [name, value] : settings.impersonation_headers) {
+  for (const auto& [name, value] : settings.headers) {
     if (!is_token(name) || !is_header_value(value)) {
       return absl::InvalidArgumentError("an impersonation field holds a control character");
     }

@@ -46,19 +46,19 @@ absl::StatusOr<ConnectionSettings> in_cluster(const Environment& environment, co
 
 absl::StatusOr<ConnectionSettings> find_settings(const ConnectionFlags& flags,
                                                  const Environment& environment) {
-  if (!flags.kubeconfig.empty()) return read_kubeconfig_files({flags.kubeconfig}, flags.master);
+  if (!flags.kubeconfig.empty()) return read_kubeconfig_files({flags.kubeconfig}, flags);
 
   const std::string list = variable(environment, "KUBECONFIG");
   std::vector<std::string> paths = absl::StrSplit(list, ':', absl::SkipEmpty());
   std::erase_if(paths, [](const std::string& path) { return !is_there(path); });
-  if (!paths.empty()) return read_kubeconfig_files(paths, flags.master);
+  if (!paths.empty()) return read_kubeconfig_files(paths, flags);
   if (has_service_account(environment)) return in_cluster(environment, flags.master);
   // A mistyped KUBECONFIG must not send muster to whichever cluster the home folder names.
   if (!list.empty()) return absl::NotFoundError("KUBECONFIG names no file that exists: " + list);
 
   const std::string home = variable(environment, "HOME");
   if (!home.empty() && is_there(home + "/.kube/config")) {
-    return read_kubeconfig_files({home + "/.kube/config"}, flags.master);
+    return read_kubeconfig_files({home + "/.kube/config"}, flags);
   }
   if (!flags.master.empty()) return ConnectionSettings{.origin = "--master", .server = flags.master};
   return absl::NotFoundError(

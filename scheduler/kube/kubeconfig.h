@@ -38,7 +38,9 @@ struct ConnectionSettings {
   std::string client_certificate_file;  // Reread, like the key's file.
   std::string client_key_file;
   std::optional<ExecPlugin> exec;  // Runs only if there is no token or certificate.
-  std::vector<std::pair<std::string, std::string>> impersonation_headers;
+  std::vector<std::pair<std::string, std::string>>
+      headers;                    // Sent with each request, such as to impersonate.
+  std::string context_namespace;  // Empty if the context names none.
 };
 
 // What loading reads besides the kubeconfig files.
@@ -52,6 +54,7 @@ struct Environment {
 struct ConnectionFlags {
   std::string kubeconfig;  // --kubeconfig
   std::string master;      // --master: replaces the server's URL.
+  std::string context;     // --context: replaces current-context.
 };
 
 // Uses the first that is there: `flags.kubeconfig`, the files in $KUBECONFIG, the in-cluster account,

@@ -154,19 +154,23 @@ Field parse_file(const std::string& path) {
   return documents.empty() ? Field(path, 1, "", YAML::Node()) : documents.front();
 }
 
-// The body of the context, cluster or user that `reference` names.
-Field find_entry(const std::vector<Field>& files, const std::string& kind, const Field& reference) {
+// The body of the context, cluster or user called `name`. If there is none, `reference` is at fault.
+Field find_entry(const std::vector<Field>& files, const std::string& kind, const Field& reference,
+                 const std::string& name) {
   for (const Field& file : files) {
     std::optional<Field> found;
     for (const Field& entry : file[kind + "s"].items()) {
-      if (entry["name"].text() != reference.text()) continue;
-      if (found)
-        entry["name"].fail(absl::StrCat("a second ", kind, " is named ", in_quotes(reference.text())));
+      if (entry["name"].text() != name) continue;
+      if (found) entry["name"].fail(absl::StrCat("a second ", kind, " is named ", in_quotes(name)));
       found.emplace(entry[kind]);
     }
     if (found) return *found;
   }
-  reference.fail(absl::StrCat("no ", kind, " is named ", in_quotes(reference.text())));
+  reference.fail(absl::StrCat("no ", kind, " is named ", in_quotes(name)));
+}
+
+Field find_entry(const std::vector<Field>& files, const std::string& kind, const Field& reference) {
+  return find_entry(files, kind, reference, reference.text());
 }
 
 // The bytes of `name`-data, which excludes its twin `name`, a file.
@@ -253,7 +257,7 @@ void read_impersonation(const Field& user, ConnectionSettings& settings) {
     if (!value.present()) return;
     if (!user["as"].present()) value.fail("needs `as`, the user to impersonate");
     if (std::ranges::any_of(value.text(), absl::ascii_iscntrl)) value.fail("holds a control character");
-    settings.impersonation_headers.emplace_back(header, value.text());
+    settings.headers.emplace_back(header, value.text());
   };
   add("Impersonate-User", user["as"]);
   add("Impersonate-Uid", user["as-uid"]);
@@ -286,7 +290,8 @@ void read_user(const Field& user, const Field& cluster, ConnectionSettings& sett
   read_impersonation(user, settings);
 }
 
-ConnectionSettings read_current_context(const std::vector<std::string>& paths, const std::string& master) {
+ConnectionSettings read_current_context(const std::vector<std::string>& paths, const ConnectionFlags& flags) {
+  const std::string& master = flags.master;
   std::vector<Field> files;
   files.reserve(paths.size());
   for (const std::string& path : paths) files.push_back(parse_file(path));
@@ -294,13 +299,15 @@ ConnectionSettings read_current_context(const std::vector<std::string>& paths, c
 
   const auto chooser =
       std::ranges::find_if(files, [](const Field& file) { return file["current-context"].present(); });
-  if (chooser == files.end()) {
+  if (chooser == files.end() && flags.context.empty()) {
     if (!master.empty()) return settings;
     files.front()["current-context"].fail("missing; set it with `kubectl config use-context`");
   }
-  const Field name = (*chooser)["current-context"];
-  const Field context = find_entry(files, "context", name);
-  absl::StrAppend(&settings.origin, ", context ", in_quotes(name.text()));
+  const Field reference = flags.context.empty() ? (*chooser)["current-context"] : files.front()["contexts"];
+  const std::string name = flags.context.empty() ? reference.text() : flags.context;
+  const Field context = find_entry(files, "context", reference, name);
+  absl::StrAppend(&settings.origin, ", context ", in_quotes(name));
+  settings.context_namespace = context["namespace"].text();
 
   const Field cluster_name = context["cluster"];
   if (!cluster_name.present() && master.empty()) cluster_name.fail("missing");
@@ -313,9 +320,9 @@ ConnectionSettings read_current_context(const std::vector<std::string>& paths, c
 }  // namespace
 
 absl::StatusOr<ConnectionSettings> read_kubeconfig_files(const std::vector<std::string>& paths,
-                                                         const std::string& master) {
+                                                         const ConnectionFlags& flags) {
   try {
-    return read_current_context(paths, master);
+    return read_current_context(paths, flags);
   } catch (const BadKubeconfig& error) {
     return absl::InvalidArgumentError(error.what());
   }

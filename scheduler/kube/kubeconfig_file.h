@@ -10,10 +10,9 @@
 
 namespace muster::kube {
 
-// The settings of the current context. The first file to set current-context, or to name a context,
-// cluster or user, supplies it whole. Only the entries in use are checked. `master`, unless empty,
-// replaces the server's URL.
+// The settings of the chosen context. The first file to set current-context, or to name a context,
+// cluster or user, supplies it whole. Only the entries in use are checked.
 absl::StatusOr<ConnectionSettings> read_kubeconfig_files(const std::vector<std::string>& paths,
-                                                         const std::string& master);
+                                                         const ConnectionFlags& flags);
 
 }  // namespace muster::kube

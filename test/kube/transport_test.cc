@@ -219,7 +219,7 @@ TEST_CASE("settings that can never work are refused at once") {
       {{.client_certificate_file = one.certificate, .client_key_file = two.key}, "does not belong"},
       {{.client_certificate_file = one.certificate, .client_key_file = one.certificate},
        "no unencrypted PEM private key"},
-      {{.impersonation_headers = {{"Impersonate-User", "a\nb"}}}, "control character"},
+      {{.headers = {{"Impersonate-User", "a\nb"}}}, "control character"},
   };
   EventLoop loop;
   for (auto [settings, error] : rows) {

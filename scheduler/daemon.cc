@@ -63,6 +63,7 @@ struct Settled {
       election.renew_deadline = layer->renew_deadline.value_or(election.renew_deadline);
       election.retry_period = layer->retry_period.value_or(election.retry_period);
     }
+    if (options.dry_run) leader_elect = false;  // The Lease may be a production scheduler's.
   }
 
   bool elects_as(const Settled& other) const {
@@ -84,7 +85,7 @@ class Daemon {
       : options_(std::move(options)),
         config_(std::move(config)),
         settled_(options_, config_),
-        metrics_(settled_.election.lease_name),
+        metrics_(settled_.election.lease_name, options_.dry_run),
         config_file_(std::move(config_file)) {}
 
   absl::Status run() {
@@ -211,7 +212,8 @@ class Daemon {
 
   void lead() {
     standby_.reset();
-    metrics_.set_leading(true);
+    metrics_.set_leading(!options_.dry_run);
+    LOG_IF(INFO, options_.dry_run) << "Dry run: nothing will be written to the cluster, not even a Lease";
     leader_.emplace(Leader::Services{.loop = loop_,
                                      .transport = *transport_,
                                      .metrics = metrics_,
@@ -221,7 +223,8 @@ class Daemon {
                                  .shards = interned(options_.shards),
                                  .identity = settled_.election.identity,
                                  .lease_namespace = settled_.election.lease_namespace,
-                                 .lease_name = settled_.election.lease_name},
+                                 .lease_name = settled_.election.lease_name,
+                                 .dry_run = options_.dry_run},
                     config_);
   }
 

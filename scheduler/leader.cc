@@ -33,10 +33,12 @@ Leader::Leader(Services services, Role role, const Config& config)
       role_(std::move(role)),
       foreign_binds_(role_.shards, absl::Now(),
                      [this](const Name& scheduler) { services_.metrics.bound_by_another(scheduler); }),
+      dry_run_(services_.metrics),
       engine_(policy_of(config, role_.scheduler_names), make_profiles(config),
               {.served_shards = role_.shards, .observer = &services_.metrics},
               [this](const Engine& engine, Plan plan, absl::Duration took) {
                 services_.metrics.cycle_ran(engine, took);
+                if (role_.dry_run) return pretend(engine.cluster(), std::move(plan));
                 if (plan.empty()) return;
                 log_plan(plan);
                 services_.loop.post([this, plan = std::move(plan)]() mutable { carry_out(std::move(plan)); });
@@ -49,10 +51,10 @@ Leader::Leader(Services services, Role role, const Config& config)
                 engine_.post(
                     [outcome = std::move(outcome)](Engine& engine) { engine.settle(outcome, absl::Now()); });
               }),
-      volcano_phases_(std::in_place, services_.transport, services_.loop, services_.still_leading),
       informers_(
           services_.transport, services_.loop, [this](Change change) { hear(std::move(change)); },
           [this] { start_when_ready(); }) {
+  if (!role_.dry_run) volcano_phases_.emplace(services_.transport, services_.loop, services_.still_leading);
   prepare_for(config);
 }
 
@@ -61,7 +63,7 @@ void Leader::prepare_for(const Config& config) {
   const std::vector<Name> names = policy_of(config, role_.scheduler_names).scheduler_names;
   for (const Name& name : names) services_.metrics.serve(name);
   if (draining_) return;
-  volcano_phases_->serve(names);
+  if (volcano_phases_) volcano_phases_->serve(names);
   keep_usage(config.sharing.usage_half_life.has_value());
 }
 
@@ -87,7 +89,7 @@ void Leader::keep_usage(bool keep) {
 void Leader::hear(Change change) {
   if (volcano_phases_) volcano_phases_->hear(change);
   engine_.post([this, change = std::move(change)](Engine& engine) mutable {
-    foreign_binds_.inspect(engine.cluster(), change, absl::Now());
+    if (!role_.dry_run) foreign_binds_.inspect(engine.cluster(), change, absl::Now());
     engine.apply(std::move(change));
   });
 }
@@ -120,6 +122,15 @@ void Leader::carry_out(Plan plan) {
   if (!services_.still_leading()) return;
   if (usage_ && plan.recent_use) usage_->save(*std::exchange(plan.recent_use, std::nullopt));
   binder_.submit(std::move(plan));
+}
+
+// On the engine's thread. The binder and the usage store are given nothing, and so write nothing.
+void Leader::pretend(const Cluster& cluster, Plan plan) {
+  std::vector<Outcome> outcomes = dry_run_.pretend(cluster, std::move(plan));
+  if (outcomes.empty()) return;
+  engine_.post([outcomes = std::move(outcomes)](Engine& engine) {
+    for (const Outcome& outcome : outcomes) engine.settle(outcome, absl::Now());
+  });
 }
 
 }  // namespace muster

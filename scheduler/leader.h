@@ -11,6 +11,7 @@
 #include "scheduler/controllers/foreign_binds.h"
 #include "scheduler/controllers/usage_store.h"
 #include "scheduler/controllers/volcano_phases.h"
+#include "scheduler/dry_run.h"
 #include "scheduler/engine_thread.h"
 #include "scheduler/kube/event_loop.h"
 #include "scheduler/metrics.h"
@@ -35,6 +36,7 @@ class Leader {
     // Past use is kept beside the Lease, even where there is no election.
     std::string lease_namespace;
     std::string lease_name;
+    bool dry_run = false;  // Nothing is written.
   };
 
   Leader(Services services, Role role, const Config& config);
@@ -49,16 +51,18 @@ class Leader {
   void hear(Change change);
   void start_when_ready();
   void carry_out(Plan plan);
+  void pretend(const Cluster& cluster, Plan plan);
 
   Services services_;
   Role role_;
   bool awaits_usage_ = false;
   bool started_ = false;
   bool draining_ = false;
-  const ForeignBinds foreign_binds_;  // Before the engine's thread, which uses it.
+  const ForeignBinds foreign_binds_;  // These two come before the engine's thread, which uses them.
+  DryRun dry_run_;
   EngineThread engine_;
   Binder binder_;
-  std::optional<VolcanoPhases> volcano_phases_;  // Until the drain.
+  std::optional<VolcanoPhases> volcano_phases_;  // Until the drain, and never in a dry run.
   std::optional<UsageStore> usage_;
   Informers informers_;
 };

@@ -4,6 +4,7 @@
 #include <map>
 #include <mutex>
 #include <utility>
+#include <vector>
 
 #include <prometheus/counter.h>
 #include <prometheus/gauge.h>
@@ -136,10 +137,18 @@ struct Metrics::Series {
   Gauge& config_valid =
       gauge("muster_config_valid", "0 while the config file is refused and the last good one is in force.")
           .Add({});
+
+  std::vector<Counter*> dry_run_actions;  // In the order of Action.
 };
 
-Metrics::Metrics(const std::string& lease_name) : series_(std::make_unique<Series>(lease_name)) {
+Metrics::Metrics(const std::string& lease_name, bool dry_run)
+    : series_(std::make_unique<Series>(lease_name)), dry_run_(dry_run) {
   config_read(true);
+  if (!dry_run) return;
+  Family<Counter>& actions =
+      series_->counter("muster_dry_run_actions_total", "What a dry run would have done to pods.");
+  for (const char* action : {"bind", "evict", "wait"})
+    series_->dry_run_actions.push_back(&actions.Add({{"action", action}}));
 }
 
 Metrics::~Metrics() = default;
@@ -163,9 +172,12 @@ void Metrics::attempted(const Pod& pod, bool placed) {
   series_->parked.Increment();
 }
 
-void Metrics::evicting(size_t victims) { series_->victims.Observe(static_cast<double>(victims)); }
+void Metrics::evicting(size_t victims) {
+  if (!dry_run_) series_->victims.Observe(static_cast<double>(victims));
+}
 
 void Metrics::answered(const Pod& pod, bool bound, absl::Time now) {
+  if (dry_run_) return;
   if (!bound) {
     series_->of(pod.scheduler).error.Increment();
     series_->backed_off.Increment();
@@ -192,6 +204,8 @@ void Metrics::cycle_ran(const Engine& engine, absl::Duration took) {
 void Metrics::settled(const Outcome& outcome) {
   series_->outcomes.at(std::to_underlying(outcome.kind))->Increment();
 }
+
+void Metrics::would(Action action) { series_->dry_run_actions.at(std::to_underlying(action))->Increment(); }
 
 void Metrics::bound_by_another(const Name& scheduler) { series_->of(scheduler).foreign.Increment(); }
 

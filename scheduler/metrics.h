@@ -16,7 +16,10 @@ namespace muster {
 // As an Observer it belongs to the engine's thread. Any thread may call the rest.
 class Metrics final : public Observer {
  public:
-  explicit Metrics(const std::string& lease_name);
+  enum class Action { kBind, kEvict, kWait };
+
+  // In a dry run, the series of bindings and victims stay at 0, and would() counts in their place.
+  explicit Metrics(const std::string& lease_name, bool dry_run = false);
   ~Metrics() override;
 
   void turn_began() override;
@@ -27,6 +30,7 @@ class Metrics final : public Observer {
 
   void cycle_ran(const Engine& engine, absl::Duration took);
   void settled(const Outcome& outcome);
+  void would(Action action);  // Only in a dry run.
   void bound_by_another(const Name& scheduler);
   void config_read(bool valid);
   void set_leading(bool leading);
@@ -39,6 +43,7 @@ class Metrics final : public Observer {
  private:
   struct Series;
   std::unique_ptr<Series> series_;
+  const bool dry_run_;
   std::chrono::steady_clock::time_point turn_began_;
   std::chrono::steady_clock::time_point phase_began_;
 };

@@ -1,0 +1,1 @@
+muster_library(muster_explain muster_cycle)

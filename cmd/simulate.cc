@@ -5,6 +5,7 @@
 
 #include <absl/log/globals.h>
 #include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
 #include <absl/time/clock.h>
 #include <unistd.h>
 
@@ -13,6 +14,7 @@
 #include "scheduler/simulate/csv.h"
 #include "scheduler/simulate/manifests.h"
 #include "scheduler/simulate/output.h"
+#include "scheduler/simulate/report.h"
 #include "scheduler/simulate/trace.h"
 
 namespace muster {
@@ -33,6 +35,7 @@ struct SimulateOptions {
   std::vector<std::string> configs;
   std::vector<std::string> scheduler_names;
   std::string output;
+  std::optional<std::string> report;
 };
 
 // One line on a terminal's stderr, which appears only in a long run and is erased at its end.
@@ -90,6 +93,9 @@ absl::Status run_simulate(const SimulateOptions& options) {
   if (compares && options.output == "json") {
     return absl::InvalidArgumentError("--output=json takes one --config; run it once for each");
   }
+  if (options.report) {
+    if (absl::Status status = simulate::check_report_path(*options.report); !status.ok()) return status;
+  }
   // The decoders log a malformed object, which here is reported as an error with its line.
   absl::SetMinLogLevel(absl::LogSeverityAtLeast::kFatal);
   const bool names_given = !options.scheduler_names.empty();
@@ -132,7 +138,13 @@ absl::Status run_simulate(const SimulateOptions& options) {
     std::cout << (options.output == "json" ? simulate::as_json(results.front())
                                            : simulate::as_tables(results.front(), input->mode));
   }
-  return std::cout.flush() ? absl::OkStatus() : absl::DataLossError("cannot write the result");
+  if (!std::cout.flush()) return absl::DataLossError("cannot write the result");
+  if (!options.report) return absl::OkStatus();
+  const std::vector<std::string> titles =
+      options.configs.empty() ? std::vector<std::string>{"default config"} : options.configs;
+  const std::string source =
+      absl::StrJoin(options.files.empty() ? std::vector{options.nodes, options.pods} : options.files, ", ");
+  return simulate::write_report(*options.report, simulate::as_report(results, titles, input->mode, source));
 }
 
 }  // namespace
@@ -161,6 +173,7 @@ void add_simulate(CLI::App& app, const Options& outer, Subcommands& subcommands)
             "Schedule pods whose schedulerName is one of these")
       ->default_str("muster");
   add_output(command, options.output);
+  command.add_option("--report", options.report, "Also write one HTML file with plots")->type_name("FILE");
   subcommands.emplace_back(&command, [values, &outer] {
     if (!outer.config_file.empty()) values->configs.insert(values->configs.begin(), outer.config_file);
     if (values->scheduler_names.empty()) values->scheduler_names = outer.scheduler_names;

@@ -16,8 +16,6 @@ namespace {
 constexpr size_t kPodsShown = 20;
 constexpr size_t kTracePodsShown = 5;
 
-using TextRow = std::vector<std::string>;
-
 std::string aligned(const std::vector<TextRow>& rows) {
   std::vector<size_t> widths(rows.front().size());
   for (const TextRow& row : rows) {
@@ -50,8 +48,31 @@ std::string percent_of(double part, Int128 whole) {
   return whole > 0 ? absl::StrFormat("%.1f%%", 100 * part / static_cast<double>(whole)) : "-";
 }
 
+// Jain's index of the parts of their shares that the queues received, and the least of those parts.
+std::vector<TextRow> fairness_of(const Result& result) {
+  std::vector<std::pair<double, Name>> parts;
+  double sum = 0;
+  double squares = 0;
+  for (const auto& [queue, use] : result.queues) {
+    if (use.share <= 0) continue;
+    const double part = use.share_received / use.share;
+    parts.emplace_back(part, queue);
+    sum += part;
+    squares += part * part;
+  }
+  std::string least = "-";
+  if (!parts.empty()) {
+    const auto [part, queue] = std::ranges::min(parts);
+    least = part > 0.9995 ? "100.0%" : absl::StrFormat("%.1f%% (%s)", 100 * part, queue.text());
+  }
+  const auto count = static_cast<double>(parts.size());
+  return {{"Fairness (Jain's index)", sum > 0 ? absl::StrFormat("%.3f", sum * sum / (count * squares)) : "-"},
+          {"Share received, least", least}};
+}
+
 // Rows of a label and a value. Every result of one input has the same labels.
-std::vector<TextRow> summary_of(const Result& result, Input::Mode mode, const std::set<Name>& queues) {
+std::vector<TextRow> summary_of(const Result& result, Input::Mode mode, const std::set<Name>& queues,
+                                bool with_waits) {
   const bool replay = mode == Input::Mode::kReplay;
   const std::string_view mean = replay ? ", mean" : "";
   std::vector<TextRow> rows = {
@@ -72,19 +93,21 @@ std::vector<TextRow> summary_of(const Result& result, Input::Mode mode, const st
       {absl::StrCat("CPU allocated", mean), percent_of(result.allocated[kCpu], result.capacity[kCpu])});
   rows.push_back({absl::StrCat("Memory allocated", mean),
                   percent_of(result.allocated[kMemory], result.capacity[kMemory])});
-  if (replay) {
+  if (with_waits) {
+    const std::string label = replay ? "Wait" : "Age of waiting";
     const std::vector<absl::Duration>& waits = result.waits;
     const auto rank = [&](size_t percent) {
       return waits.empty() ? "-" : in_seconds(waits[(waits.size() * percent + 99) / 100 - 1]);
     };
     const absl::Duration total = std::ranges::fold_left(waits, absl::ZeroDuration(), std::plus());
-    rows.push_back({"Wait, mean", waits.empty() ? "-" : in_seconds(total / std::ssize(waits))});
-    rows.push_back({"Wait, median", rank(50)});
-    rows.push_back({"Wait, 95th percentile", rank(95)});
-    rows.push_back({"Wait, longest", rank(100)});
-    rows.push_back({"Time replayed", in_seconds(result.span)});
+    rows.push_back({label + ", mean", waits.empty() ? "-" : in_seconds(total / std::ssize(waits))});
+    rows.push_back({label + ", median", rank(50)});
+    rows.push_back({label + ", 95th percentile", rank(95)});
+    rows.push_back({label + ", longest", rank(100)});
   }
+  if (replay) rows.push_back({"Time replayed", in_seconds(result.span)});
   if (queues.size() < 2) return rows;
+  rows.append_range(fairness_of(result));
   for (const Name& queue : queues) {
     const auto found = result.queues.find(queue);
     const Result::QueueUse use = found != result.queues.end() ? found->second : Result::QueueUse();
@@ -102,6 +125,25 @@ std::set<Name> queues_of(std::span<const Result> results) {
 }
 
 }  // namespace
+
+bool has_waits(std::span<const Result> results, Input::Mode mode) {
+  return mode == Input::Mode::kReplay || std::ranges::any_of(results, [](const Result& result) {
+           return !result.waits.empty() && result.waits.back() >= absl::Seconds(1);
+         });
+}
+
+std::vector<TextRow> summary_rows(std::span<const Result> results, Input::Mode mode) {
+  std::vector<TextRow> rows;
+  const std::set<Name> queues = queues_of(results);
+  for (const Result& result : results) {
+    size_t at = 0;
+    for (TextRow& row : summary_of(result, mode, queues, has_waits(results, mode))) {
+      if (at == rows.size()) rows.push_back({row.front()});
+      rows[at++].push_back(std::move(row.back()));
+    }
+  }
+  return rows;
+}
 
 std::string as_json(const Result& result) {
   const auto list = [](const std::vector<Result::Entry>& entries, std::string_view detail_key) {
@@ -123,21 +165,14 @@ std::string as_tables(const Result& result, Input::Mode mode) {
       pod_table({"PLACED", "NODE"}, result.placements, most),
       pod_table({"EVICTED", "WHY"}, result.evictions, most),
       pod_table({mode == Input::Mode::kFill ? "DROPPED" : "WAITING", "WHY"}, result.waiting, most),
-      aligned(summary_of(result, mode, queues_of({&result, 1}))));
+      aligned(summary_rows({&result, 1}, mode)));
 }
 
 std::string as_comparison(std::span<const Result> results, std::span<const std::string> titles,
                           Input::Mode mode) {
   std::vector<TextRow> rows = {{""}};
   rows.front().append_range(titles);
-  const std::set<Name> queues = queues_of(results);
-  for (const Result& result : results) {
-    size_t at = 0;
-    for (TextRow& row : summary_of(result, mode, queues)) {
-      if (++at == rows.size()) rows.push_back({row.front()});
-      rows[at].push_back(std::move(row.back()));
-    }
-  }
+  rows.append_range(summary_rows(results, mode));
   return aligned(rows);
 }
 

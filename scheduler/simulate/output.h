@@ -3,10 +3,18 @@
 
 #include <span>
 #include <string>
+#include <vector>
 
 #include "scheduler/simulate/simulation.h"
 
 namespace muster::simulate {
+
+using TextRow = std::vector<std::string>;
+
+// Rows of a label and a value for each result.
+std::vector<TextRow> summary_rows(std::span<const Result> results, Input::Mode mode);
+// Whether there is a wait to speak of: in a replay, or where some pod that is left waiting has an age.
+bool has_waits(std::span<const Result> results, Input::Mode mode);
 
 std::string as_json(const Result& result);
 // The first few pods of each list, and a summary.

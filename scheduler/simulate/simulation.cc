@@ -7,6 +7,7 @@
 
 #include "config/messages.h"
 #include "scheduler/cycle/engine.h"
+#include "scheduler/cycle/shares.h"
 
 namespace muster::simulate {
 namespace {
@@ -25,6 +26,7 @@ class Simulation {
 
   Result run() && {
     for (const Change& change : input_.objects) engine_.apply(change);
+    if (gpus_in(engine_.cluster().capacity()) == 0) measured_ = {kCpu};
     if (input_.mode == Input::Mode::kFill) {
       fill();
     } else if (input_.mode == Input::Mode::kReplay) {
@@ -34,6 +36,7 @@ class Simulation {
       settle();
     }
     conclude();
+    compare_with_shares();
     return std::move(result_);
   }
 
@@ -51,9 +54,36 @@ class Simulation {
                                                    : pod.queue_name];
   }
 
-  void arrive() {
-    PodInfo info = input_.pods[arrived_];
+  // In the samples' unit.
+  double measure(auto amount_of) const {
+    double total = 0;
+    for (const Name& resource : measured_)
+      total += static_cast<double>(amount_of(resource)) / (resource == kCpu ? 1000 : 1);
+    return total;
+  }
+
+  Sample sample(double at) const {
+    const bool replays = input_.mode == Input::Mode::kReplay;
+    Sample taken{.at = at,
+                 .waiting = replays ? arrived_ - result_.placements.size() : result_.waiting.size()};
+    const Shares shares(engine_.cluster(), kWholeCluster);
+    for (const auto& [name, queue] : engine_.cluster().queues()) {
+      const Sample::Standing standing{
+          measure([&](const Name& resource) { return kept_by_own_pods(*queue, kWholeCluster, resource); }),
+          measure([&](const Name& resource) { return shares.of_own_pods(*queue, resource); })};
+      if (standing.used > 0 || standing.share > 0) taken.queues[name] = standing;
+    }
+    return taken;
+  }
+
+  PodInfo as_submitted(size_t index) const {
+    PodInfo info = input_.pods[index];
     if (info.scheduler.empty()) info.scheduler = engine_.cluster().policy().scheduler_names.front();
+    return info;
+  }
+
+  void arrive() {
+    PodInfo info = as_submitted(arrived_);
     engine_.apply(Set<PodInfo>{info});
     Stored& stored = pods_[info.ref.uid];
     stored = {std::move(info), arrived_++};
@@ -124,7 +154,11 @@ class Simulation {
     absl::flat_hash_map<Name, size_t> last_members;
     for (size_t i = 0; i < input_.pods.size(); ++i) last_members[input_.pods[i].gang_name] = i;
     absl::flat_hash_map<Name, std::vector<std::string>> undecided;
+    Timeline timeline;
+    double demand = 0;
     for (const PodInfo& pod : input_.pods) {
+      timeline.hold_until(static_cast<int64_t>(arrived_) + 1, [&](int64_t) { return sample(demand); });
+      demand += measure([&](const Name& resource) { return pod.shape->requests[resource]; });
       std::vector<std::string>& members = undecided[pod.gang_name];
       members.push_back(pod.ref.uid);
       const bool complete = pod.gang_name.empty() || last_members[pod.gang_name] == arrived_;
@@ -135,10 +169,14 @@ class Simulation {
       for (const std::string& uid : members) count_waiting(pod_of(uid));
       for (const std::string& uid : std::exchange(members, {})) remove(uid);
     }
+    result_.samples = std::move(timeline).samples();
+    result_.samples.push_back(sample(demand));
   }
 
   // Ends with the last arrival or ending, since the engine's own alarms may never stop.
   void replay() {
+    Timeline timeline;
+    const auto elapsed = [&] { return absl::ToInt64Seconds(now_ - input_.start); };
     for (;;) {
       // Creation times lie a little before their second, to keep the file's order.
       const absl::Time arrival =
@@ -149,6 +187,7 @@ class Simulation {
           std::min(arrival, endings_.empty() ? absl::InfiniteFuture() : endings_.begin()->first);
       if (event == absl::InfiniteFuture()) break;
       now_ = std::max(now_, std::min(event, engine_.due()));
+      timeline.hold_until(elapsed(), [&](int64_t second) { return sample(static_cast<double>(second)); });
       while (!endings_.empty() && endings_.begin()->first <= now_)
         end(endings_.extract(endings_.begin()).mapped());
       while (arrival <= now_ && arrived_ < input_.pods.size() && input_.pods[arrived_].created <= arrival)
@@ -157,6 +196,8 @@ class Simulation {
       result_.peak_gpus = std::max(result_.peak_gpus, running_gpus_);
     }
     result_.span = now_ - input_.start;
+    result_.samples = std::move(timeline).samples();
+    result_.samples.push_back(sample(static_cast<double>(elapsed())));
   }
 
   void end(const std::string& uid) {
@@ -186,6 +227,8 @@ class Simulation {
     const char* untried = pod.gated ? "the pod has scheduling gates" : "the pod has not had a turn";
     result_.waiting.push_back({full_name(pod.ref), pod.reported ? pod.reported->message : untried});
     ++queue_use(pod).waiting;
+    if (input_.mode == Input::Mode::kSettle)
+      result_.waits.push_back(std::max(now_ - pod.created, absl::ZeroDuration()));
   }
 
   void conclude() {
@@ -220,6 +263,30 @@ class Simulation {
     }
   }
 
+  void compare_with_shares() {
+    // What a queue had dropped is part of what it wanted. No cycle follows, so these pods only wait.
+    if (input_.mode == Input::Mode::kFill && result_.queues.size() > 1) {
+      for (size_t i = 0; i < input_.pods.size(); ++i) {
+        if (engine_.cluster().find_pod(input_.pods[i].ref.uid) == nullptr)
+          engine_.apply(Set<PodInfo>{as_submitted(i)});
+      }
+    }
+    const Sample at_end = sample(0);
+    const bool over_time = input_.mode == Input::Mode::kReplay && result_.samples.size() > 1;
+    const std::span<const Sample> samples =
+        over_time ? std::span<const Sample>(result_.samples).first(result_.samples.size() - 1)
+                  : std::span(&at_end, 1);
+    const auto count = static_cast<double>(samples.size());
+    for (const Sample& taken : samples) {
+      for (const auto& [queue, standing] : taken.queues) {
+        Result::QueueUse& use = result_.queues[queue];
+        use.used += standing.used / count;
+        use.share += standing.share / count;
+        use.share_received += std::min(standing.used, standing.share) / count;
+      }
+    }
+  }
+
   const Input& input_;
   const OnProgress& on_progress_;
   Engine engine_;
@@ -228,6 +295,7 @@ class Simulation {
   absl::flat_hash_map<std::string, Stored> pods_;  // By UID.
   std::multimap<absl::Time, std::string> endings_;
   Int128 running_gpus_ = 0;
+  std::vector<Name> measured_{std::from_range, kGpuResources};
   Result result_;
 };
 

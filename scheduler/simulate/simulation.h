@@ -8,6 +8,7 @@
 
 #include "framework/profile.h"
 #include "scheduler/simulate/input.h"
+#include "scheduler/simulate/timeline.h"
 
 namespace muster::simulate {
 
@@ -21,6 +22,10 @@ struct Result {
     int waiting = 0;
     int evicted = 0;
     double gpus = 0;  // At the end, or in a replay the mean over time.
+    // Of its own pods, in the samples' unit. At the end, or in a replay the mean of the samples.
+    double used = 0;
+    double share = 0;
+    double share_received = 0;  // The part of `used` that was within the share.
   };
 
   std::vector<Entry> placements;  // These two are in the order of their decisions.
@@ -33,7 +38,11 @@ struct Result {
   // Of a replay.
   absl::Duration span;
   Int128 peak_gpus = 0;
-  std::vector<absl::Duration> waits;  // Of the pods that were placed, shortest first.
+  // Shortest first. In a replay, of the pods that were placed. Where the clock stands still, the ages of
+  // those left waiting.
+  std::vector<absl::Duration> waits;
+
+  std::vector<Sample> samples;  // Of a replay or a fill. The last is of the end.
 
   std::vector<std::string> notices;
 };

@@ -1,1 +1,1 @@
-muster_test(test-server muster_server muster_launcher)
+muster_test(test-server muster_server muster_launcher muster_plugins)

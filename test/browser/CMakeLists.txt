@@ -1,0 +1,1 @@
+muster_test(test-browser muster_launcher muster_plugins muster_server muster_simulate)

@@ -12,7 +12,7 @@ export CCACHE_BASEDIR := $(CURDIR)
 
 SOURCES = $(shell git ls-files --cached --others --exclude-standard '*.h' '*.cc')
 
-.PHONY: build test demo cluster parity bench format lint env-path clean
+.PHONY: build test demo cluster parity bench bench-simulate format lint env-path clean
 
 build: $(BUILD)/build.ninja
 	@cmake --build $(BUILD) --target muster
@@ -38,6 +38,10 @@ parity: $(BUILD)/build.ninja
 bench: $(BUILD)/build.ninja
 	@cmake --build $(BUILD) --target muster-bench
 	@$(BUILD)/muster-bench
+
+bench-simulate: $(BUILD)/build.ninja
+	@cmake --build $(BUILD) --target muster muster-bench-simulate
+	@$(BUILD)/muster-bench-simulate $(BUILD)/muster
 
 format: $(ENV)/.ready
 	@clang-format -i $(SOURCES)

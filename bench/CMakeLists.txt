@@ -1,3 +1,6 @@
 add_executable(muster-bench engine_bench.cc reclaim.cc)
 muster_compile_in_units(muster-bench)
 target_link_libraries(muster-bench PRIVATE muster_cycle muster_plugins absl::str_format)
+
+add_executable(muster-bench-simulate simulate_bench.cc)
+target_link_libraries(muster-bench-simulate PRIVATE absl::str_format)

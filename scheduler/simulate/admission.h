@@ -30,7 +30,6 @@ class Admission {
   // Once all classes have been added.
   absl::Status admit(std::string_view file_name, DraftPod& draft) const;
 
- private:
   struct PriorityClass {
     int32_t value = 0;
     bool global_default = false;
@@ -61,6 +60,7 @@ class Admission {
     }
   };
 
+ private:
   std::map<std::string, PriorityClass> priority_classes_ = {{"system-cluster-critical", {2'000'000'000}},
                                                             {"system-node-critical", {2'000'001'000}}};
   std::optional<PriorityClass> default_priority_;

@@ -1,6 +1,7 @@
 #include "scheduler/simulate/csv.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/numbers.h>
@@ -31,6 +32,19 @@ std::string trimmed(std::string_view cell) {
         absl::StripSuffix(absl::StripPrefix(absl::StripAsciiWhitespace(cell), kNoBreakSpace), kNoBreakSpace);
   }
   return std::string(cell);
+}
+
+// pandas writes `12.0` in a column with gaps, and R writes `1e+05`. `12.000` could mean twelve thousand.
+std::optional<int64_t> whole_number(std::string_view cell) {
+  int64_t value = 0;
+  if (absl::SimpleAtoi(absl::StripSuffix(cell, cell.ends_with(".00") ? ".00" : ".0"), &value)) return value;
+  constexpr double kLargestExact = 0x1p53;
+  double real = 0;
+  const bool has_exponent = cell.find_first_of("eE") != std::string_view::npos &&
+                            cell.find_first_not_of("0123456789.eE+") == std::string_view::npos;
+  if (!has_exponent || !absl::SimpleAtod(cell, &real) || real > kLargestExact || real != std::floor(real))
+    return std::nullopt;
+  return static_cast<int64_t>(real);
 }
 
 }  // namespace
@@ -74,6 +88,7 @@ void CsvReader::find_header() {
       fewest_missing = missing;
       nearest_line = row_line_;
     }
+    if (cells_.size() > kMaxColumns) return;
     status_ = absl::OkStatus();
   }
   row_line_ = nearest_line;
@@ -121,6 +136,7 @@ bool CsvReader::next() {
     const size_t written = cells_.size();
     while (!cells_.empty() && cells_.back().empty()) cells_.pop_back();
     if (cells_.empty()) continue;
+    if (written == 1 && cells_.front().starts_with("```")) fail("", "remove the Markdown fence");
     if (written < width_ || cells_.size() > width_) {
       fail("", absl::StrCat("the row has ", written, " field(s), and the header has ", width_));
     }
@@ -141,10 +157,8 @@ std::string CsvReader::text(std::string_view column) {
 std::optional<int64_t> CsvReader::number(std::string_view column, int64_t min, int64_t max) {
   const std::string cell = text(column);
   if (cell.empty()) return std::nullopt;
-  // pandas writes `12.0` in a column with gaps. `12.000` could mean twelve thousand, and is refused.
-  const std::string_view digits = absl::StripSuffix(cell, cell.ends_with(".00") ? ".00" : ".0");
-  int64_t value = 0;
-  if (absl::SimpleAtoi(digits, &value) && value >= min && value <= max) return value;
+  if (const std::optional<int64_t> value = whole_number(cell); value && *value >= min && *value <= max)
+    return value;
   fail(column, absl::StrCat("must be a whole number from ", min, " to ", max, " in plain digits, not ",
                             in_quotes(cell)));
   return std::nullopt;

@@ -8,11 +8,13 @@
 #include <iterator>
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/strip.h>
 #include <nlohmann/json.hpp>
 
 #include "config/messages.h"
+#include "scheduler/simulate/snapshot.h"
 #include "scheduler/simulate/tree.h"
 
 namespace muster::simulate {
@@ -164,13 +166,28 @@ bool looks_like_json(std::string_view text) {
   return first != std::string_view::npos && text[first] == '"' && text.substr(0, first).contains('{');
 }
 
-absl::Status visit_objects(const YamlEntry& entry, absl::FunctionRef<absl::Status(const YamlEntry&)> visit) {
+bool is_snapshot(const YamlEntry& document) {
+  return text_of(document, "kind") == kSnapshotKind &&
+         text_of(document, "apiVersion").starts_with("muster.scheduler/");
+}
+
+absl::Status check_snapshot_version(const File& file, const YamlEntry& snapshot) {
+  const std::string_view version = text_of(snapshot, "apiVersion");
+  if (version == kSnapshotVersion) return absl::OkStatus();
+  return located_error(file.name, member(snapshot, "apiVersion").line, "apiVersion",
+                       absl::StrCat("this muster reads snapshots of ", kSnapshotVersion, ", not ",
+                                    in_quotes(version), "; use the muster that took it, or a later one"));
+}
+
+absl::Status visit_objects(const YamlEntry& entry, VisitObject visit) {
   if (!is_set(entry)) return absl::OkStatus();
-  std::string_view kind = text_of(entry, "kind");
+  std::string_view kind = is_snapshot(entry) ? "List" : text_of(entry, "kind");
   const bool is_bare_list = entry.node->type == YamlNode::Type::kList;
   const YamlEntry& items = is_bare_list ? entry : member(entry, "items");
   const bool holds_items = is_set(items) ? items.node->type == YamlNode::Type::kList : items.node != nullptr;
-  if (!holds_items || !(kind.empty() || absl::ConsumeSuffix(&kind, "List"))) return visit(entry);
+  constexpr std::string_view kList = "List";
+  if (!holds_items || !(kind.empty() || absl::EndsWithIgnoreCase(kind, kList))) return visit(entry);
+  if (!kind.empty()) kind.remove_suffix(kList.size());
   for (YamlEntry item : items.node->entries) {
     if (is_set(item) && !kind.empty()) {
       item = with_default(with_default(item, {"kind"}, kind), {"apiVersion"}, text_of(entry, "apiVersion"));
@@ -193,10 +210,9 @@ absl::StatusOr<File> load_file(const std::string& path, size_t max_bytes) {
                          absl::StrCat("the file is larger than the limit of ", max_bytes >> 20, " MiB"));
   };
   std::error_code no_size;
-  if (const size_t size = std::filesystem::file_size(path, no_size); !piped && !no_size) {
-    if (size > max_bytes) return too_large();
-    file.text.reserve(size);
-  }
+  size_t known_size = std::filesystem::file_size(path, no_size);
+  if (piped || no_size) known_size = 0;
+  constexpr std::string_view kByteOrderMark = "\uFEFF";
   const auto close = [](FILE* opened) { std::fclose(opened); };
   const std::unique_ptr<FILE, decltype(close)> opened(piped ? nullptr : std::fopen(path.c_str(), "re"));
   FILE* const stream = piped ? stdin : opened.get();
@@ -205,15 +221,20 @@ absl::StatusOr<File> load_file(const std::string& path, size_t max_bytes) {
   while (std::feof(stream) == 0) {
     const size_t size = std::fread(block.data(), 1, block.size(), stream);
     if (std::ferror(stream) != 0) return failure();
+    if (file.text.empty()) {
+      if (!looks_like_json(absl::StripPrefix({block.data(), size}, kByteOrderMark)))
+        max_bytes = std::min(max_bytes, kMaxYamlManifestBytes);
+      if (known_size > max_bytes) return too_large();
+      file.text.reserve(known_size);
+    }
     if (file.text.size() + size > max_bytes) return too_large();
     file.text.append(block.data(), size);
   }
-  constexpr std::string_view kByteOrderMark = "\uFEFF";
   if (file.text.starts_with(kByteOrderMark)) file.text.erase(0, kByteOrderMark.size());
   return file;
 }
 
-absl::Status for_each_object(const File& file, absl::FunctionRef<absl::Status(const YamlEntry&)> visit) {
+absl::Status for_each_object(const File& file, VisitObject visit, VisitObject visit_snapshot) {
   absl::Status status;
   // An item with no kind has to wait for its list's, which may come last.
   const auto take_item = [&](const YamlEntry& item) {
@@ -227,6 +248,11 @@ absl::Status for_each_object(const File& file, absl::FunctionRef<absl::Status(co
                                                                : parse_yaml(file.text, file.name, options);
   if (!documents.ok()) return documents.status();
   for (const YamlEntry& document : *documents) {
+    if (is_snapshot(document)) {
+      // This explains any error that its items gave.
+      if (absl::Status known = check_snapshot_version(file, document); !known.ok()) return known;
+      if (status.ok()) status = visit_snapshot(document);
+    }
     if (status.ok()) status = visit_objects(document, visit);
   }
   return status;

@@ -22,6 +22,8 @@ struct File {
 absl::StatusOr<File> load_file(const std::string& path, size_t max_bytes);
 
 // Visits each document, and in place of a list its items. Those of a typed list are given their kind.
-absl::Status for_each_object(const File& file, absl::FunctionRef<absl::Status(const YamlEntry&)> visit);
+// A Snapshot is such a list. The rest of it goes to `visit_snapshot`, before or after its items.
+using VisitObject = absl::FunctionRef<absl::Status(const YamlEntry&)>;
+absl::Status for_each_object(const File& file, VisitObject visit, VisitObject visit_snapshot);
 
 }  // namespace muster::simulate

@@ -34,6 +34,7 @@ absl::StatusOr<std::vector<ConfigDocument>> load_config(const std::string& path)
 
 absl::StatusOr<Config> configure(const Input& input, std::vector<ConfigDocument> documents,
                                  const ConfigContext& context) {
+  if (documents.empty()) documents = input.saved_config;
   std::vector<ConfigDocument> objects;
   std::set<std::pair<std::string_view, std::string_view>> replaced;
   for (const ConfigDocument& object : input.config_objects) {

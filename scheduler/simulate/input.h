@@ -25,12 +25,14 @@ struct Input {
   std::vector<PodInfo> pods;              // In order of arrival.
   std::vector<absl::Duration> durations;  // For a replay, one for each pod.
   std::vector<ConfigDocument> config_objects;
-  std::vector<Name> implied_queues;  // Declared with the defaults, unless the config declares them.
+  std::vector<ConfigDocument> saved_config;  // The config file that a snapshot was taken with.
+  std::vector<Name> implied_queues;          // Declared with the defaults, unless the config declares them.
   std::vector<std::string> notices;
 };
 
 absl::StatusOr<std::vector<ConfigDocument>> load_config(const std::string& path);
-// The config of a file's documents and the input's objects, which win over their namesakes.
+// The config of a file's documents and the input's objects, which win over their namesakes. With no
+// documents, those saved in the input stand in.
 absl::StatusOr<Config> configure(const Input& input, std::vector<ConfigDocument> documents,
                                  const ConfigContext& context);
 

@@ -15,6 +15,7 @@
 #include "scheduler/cache/informers.h"
 #include "scheduler/simulate/admission.h"
 #include "scheduler/simulate/files.h"
+#include "scheduler/simulate/snapshot.h"
 
 namespace muster::simulate {
 namespace {
@@ -49,6 +50,16 @@ struct MetadataOnly {
   void fields(auto& f) { f("metadata", 1, metadata); }
 };
 
+struct SnapshotHead {
+  std::optional<absl::Time> taken_at;
+  kube::StringMap collections;
+
+  void fields(auto& f) {
+    f("takenAt", 0, taken_at);
+    f("collections", 0, collections);
+  }
+};
+
 class ManifestReader {
  public:
   ManifestReader() {
@@ -60,7 +71,16 @@ class ManifestReader {
     if (!file.ok()) return file.status();
     file_names_.push_back(file->name);
     const int64_t before = objects_read_;
-    absl::Status status = for_each_object(*file, [&](const YamlEntry& object) { return add(object); });
+    const std::set<std::string> earlier_workloads = workloads_;
+    bool holds_snapshot = false;
+    absl::Status status = for_each_object(
+        *file, [&](const YamlEntry& object) { return add(object); },
+        [&](const YamlEntry& snapshot) {
+          holds_snapshot = true;
+          return add_snapshot_head(snapshot);
+        });
+    // In a real cluster, a workload with no pods is no oversight.
+    if (holds_snapshot) workloads_ = earlier_workloads;
     if (objects_read_ == before) input_.notices.push_back(absl::StrCat(file->name, " holds no objects"));
     return status;
   }
@@ -82,6 +102,26 @@ class ManifestReader {
     YamlEntry tree;  // A pod has a draft instead, which is far smaller.
     std::unique_ptr<DraftPod> draft;
   };
+
+  absl::Status add_snapshot_head(const YamlEntry& snapshot) {
+    const std::string& file = file_names_.back();
+    SnapshotHead head;
+    if (absl::Status status = read_tree_into(file, snapshot, head); !status.ok()) return status;
+    if (!head.taken_at) return located_error(file, snapshot.line, "takenAt", "is required");
+    latest_ = std::max(*head.taken_at, latest_.value_or(*head.taken_at));
+    for (const auto& [path, state] : head.collections) saved_states_[path] = state;
+    input_.saved_config.clear();
+    for (const YamlEntry& document : entries_of(snapshot, "config"))
+      input_.saved_config.push_back({file, document});
+    return absl::OkStatus();
+  }
+
+  // Whether the daemon would have a list of this kind. It treats an empty one otherwise than none.
+  bool is_listed(const kube::Collection& collection) {
+    if (!objects_[collection.path].empty()) return true;
+    const auto saved = saved_states_.find(collection.path);
+    return saved != saved_states_.end() ? saved->second == kKindListed : !collection.often_absent;
+  }
 
   absl::Status add(YamlEntry tree) {
     const std::string& file = file_names_.back();
@@ -239,9 +279,7 @@ class ManifestReader {
     };
     for (const auto& [collection, make_listener] : kinds_.all) {
       const auto& objects = objects_[collection.path];
-      // A custom kind with no objects counts as not installed.
-      if (collection.path == kPodsPath || collection.path.starts_with(kOwnGroup) ||
-          (collection.often_absent && objects.empty()))
+      if (collection.path == kPodsPath || collection.path.starts_with(kOwnGroup) || !is_listed(collection))
         continue;
       const auto listener = make_listener(keep_change, [] {});
       const auto stage = [&](const kube::Source& source) {
@@ -252,11 +290,13 @@ class ManifestReader {
       for (const auto& [key, object] : objects) {
         const absl::StatusOr<YamlEntry> tree = completed(collection.path, key, object);
         if (!tree.ok()) return tree.status();
-        if (absl::Status status = read_tree(file_names_[object.file], *tree, stage); !status.ok())
-          return status;
+        absl::Status status = read_tree(file_names_[object.file], *tree, stage);
+        // The listener has dealt with a cluster's malformed object as it does in the daemon.
+        if (!status.ok() && !is_set(member(*tree, kUnreadableField))) return status;
       }
       listener->replace();
     }
+    if (!is_listed({.path = kNamespacesPath})) namespaces_.clear();
     for (const std::string& name : namespaces_) {
       if (objects_[kNamespacesPath].contains("/" + name)) continue;
       keep_change(
@@ -280,6 +320,12 @@ class ManifestReader {
     notice(!skipped_.empty(),
            "skipped what scheduling does not read: ", absl::StrJoin(skipped_, ", ", count_first));
     notice(replaced_ > 0, replaced_, " object(s) replaced one of the same name in an earlier file");
+    std::set<std::string> unread;
+    for (const auto& [path, state] : saved_states_) {
+      if (state != kKindListed && state != kKindAbsent && objects_[path].empty())
+        unread.insert(printable(path.substr(path.rfind('/') + 1)));
+    }
+    notice(!unread.empty(), "the snapshot lacks what could not be listed: ", absl::StrJoin(unread, ", "));
     notice(objects_[kNodesPath].empty(), "the input has no nodes");
     notice(podless_nodes_ > 0, podless_nodes_,
            " node(s) take no pod, because status.allocatable gives no number of `pods`");
@@ -294,6 +340,7 @@ class ManifestReader {
   std::vector<std::string> file_names_;
   // By collection, and then by `namespace/name`, which is the order in which the API server lists them.
   std::map<std::string, std::map<std::string, Object>> objects_;
+  kube::StringMap saved_states_;  // What snapshots say of each collection.
   std::set<std::string> namespaces_;
   std::map<std::string, std::string> owner_uids_;  // These two are by `Kind namespace/name`.
   std::set<std::string> workloads_;

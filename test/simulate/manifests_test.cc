@@ -141,6 +141,9 @@ TEST_CASE("every form of a manifest gives the same result") {
       {"JSON documents", typed_node + "\n---\n" + typed_pod},
       {"typed lists", R"({"items": [{)" + node + R"(}], "kind": "NodeList", "apiVersion": "v1"})" +
                           R"({"kind": "PodList", "apiVersion": "v1", "items": [{)" + pod + "}]}"},
+      {"kinds in other letter case",
+       R"({"items": [{)" + node + R"(}], "kind": "nodelist", "apiVersion": "v1"})" +
+           R"({"kind": "PODLIST", "apiVersion": "v1", "items": [{)" + pod + "}]}"},
       {"a YAML List", "items:\n- " + typed_node + "\nkind: List\n" + pod_with("a", "", "")},
       {"an empty List", yaml + "---\nkind: List\nitems: null\n"},
   };

@@ -79,6 +79,11 @@ TEST_CASE("CSV as people save it gives the clean file's result") {
   }
 }
 
+TEST_CASE("a whole number may have an exponent, as R writes it") {
+  const std::string pods = "name,cpu_milli,memory_mib,num_gpu\nfits,8e+03,1.0E2,0\nlarge,8.001e3,1,0\n";
+  CHECK(trace(pods, "-o json").decisions() == "fits@n ?large");
+}
+
 TEST_CASE("a bad trace is refused with its line and column") {
   const struct {
     std::string pods;
@@ -88,6 +93,12 @@ TEST_CASE("a bad trace is refused with its line and column") {
       {pod_rows("Name", {"a,1,b"}), "pods:1: name: the header names this column twice"},
       {pod_rows("queue", {"a,1,", "a,1,"}), "pods:3: name: duplicate \"a\", first given on line 2"},
       {pod_rows("queue", {"a,1.000,"}), "pods:2: num_gpu: must be a whole number"},
+      {pod_rows("queue", {"a,1.5e0,"}), "pods:2: num_gpu: must be a whole number"},
+      {pod_rows("queue", {"a,1e400,"}), "pods:2: num_gpu: must be a whole number"},
+      {"```csv\n" + pod_rows("queue", {"a,1,"}) + "```\n", "pods:4: remove the Markdown fence"},
+      {pod_rows("queue", {"a,1," + std::string(20'000, ',')}),
+       "pods:2: the row is past the limit of 16384 columns"},
+      {pod_rows(std::string(20'000, ','), {"a,1,"}), "pods:1: the row is past the limit of 16384 columns"},
       {pod_rows("queue", {"a,,"}), "pods:2: num_gpu: is empty"},
       {pod_rows("queue", {"a,1"}), "pods:2: the row has 4 field(s), and the header has 5"},
       {pod_rows("queue", {"a,1,\"q"}), "pods:2: a quote in this row is never closed"},

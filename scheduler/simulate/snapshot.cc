@@ -185,7 +185,7 @@ std::map<std::string, SavedCollection> saved_collections() {
       return absl::OkStatus();
     });
   }
-  const auto also = [&]<class Wire>(const std::string& path, Wire) {
+  const auto also = [&]<class Wire>(const std::string& path, const Wire&) {
     collections[path].readers.emplace_back(
         [](const kube::Source& object) { return kube::decode<Wire>(object).status(); });
   };

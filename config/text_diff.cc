@@ -1,7 +1,7 @@
 #include "config/text_diff.h"
 
 #include <algorithm>
-#include <cstdint>
+#include <optional>
 #include <span>
 
 #include <absl/strings/ascii.h>
@@ -13,50 +13,62 @@ namespace {
 using TextLines = std::span<const std::string_view>;
 
 constexpr size_t kContextLines = 3;
-// Past this, the lines between the first and the last change are shown as replaced whole.
-constexpr size_t kMostComparisons = size_t{1} << 24;
+// Past this, all from the first change on is shown as replaced. Memory grows with its square.
+constexpr int kMostEdits = 4000;
 
 struct DiffLine {
   char sign;
   std::string_view text;
 };
 
-// Keeps a longest common subsequence.
-std::vector<DiffLine> align_lines(TextLines before, TextLines after) {
-  std::vector<DiffLine> lines;
-  for (; !before.empty() && !after.empty() && before[0] == after[0]; after = after.subspan(1)) {
-    lines.push_back({' ', before[0]});
-    before = before.subspan(1);
-  }
-  size_t rows = before.size();
-  size_t columns = after.size();
-  for (; rows > 0 && columns > 0 && before[rows - 1] == after[columns - 1]; --columns) --rows;
-
-  size_t row = 0;
-  size_t column = 0;
-  if (rows * columns <= kMostComparisons) {
-    std::vector<uint16_t> table((rows + 1) * (columns + 1));
-    const auto common = [&](size_t i, size_t j) -> uint16_t& { return table[(i * (columns + 1)) + j]; };
-    for (size_t i = rows; i-- > 0;) {
-      for (size_t j = columns; j-- > 0;) {
-        common(i, j) =
-            before[i] == after[j] ? common(i + 1, j + 1) + 1 : std::max(common(i + 1, j), common(i, j + 1));
-      }
-    }
-    while (row < rows && column < columns) {
-      if (before[row] == after[column]) {
-        lines.push_back({' ', before[row++]});
-        ++column;
-      } else if (common(row + 1, column) >= common(row, column + 1)) {
-        lines.push_back({'-', before[row++]});
+// The fewest deletions and insertions, by Myers' algorithm. Null if they are more than kMostEdits.
+std::optional<std::vector<DiffLine>> shortest_edit(TextLines before, TextLines after) {
+  // reached[edits][deleted] is how many old lines that many edits get past, of which `deleted` delete.
+  std::vector<std::vector<int>> reached;
+  const auto deletes = [&](int edits, int deleted) {
+    return deleted == edits ||
+           (deleted > 0 && reached[edits - 1][deleted - 1] >= reached[edits - 1][deleted]);
+  };
+  const auto after_edit = [&](int edits, int deleted) {
+    if (edits == 0) return 0;
+    return deletes(edits, deleted) ? reached[edits - 1][deleted - 1] + 1 : reached[edits - 1][deleted];
+  };
+  const auto trace_back = [&](int edits, int deleted) {
+    std::vector<DiffLine> lines;
+    for (;; --edits) {
+      const int start = after_edit(edits, deleted);
+      for (int row = reached[edits][deleted]; row > start; --row) lines.push_back({' ', before[row - 1]});
+      if (edits == 0) break;
+      if (deletes(edits, deleted)) {
+        lines.push_back({'-', before[start - 1]});
+        --deleted;
       } else {
-        lines.push_back({'+', after[column++]});
+        lines.push_back({'+', after[start + edits - (2 * deleted) - 1]});
       }
     }
+    std::ranges::reverse(lines);
+    return lines;
+  };
+  for (int edits = 0; edits <= kMostEdits; ++edits) {
+    reached.emplace_back();
+    for (int deleted = 0; deleted <= edits; ++deleted) {
+      int row = after_edit(edits, deleted);
+      int column = row + edits - (2 * deleted);
+      for (; row < std::ssize(before) && column < std::ssize(after) && before[row] == after[column]; ++column)
+        ++row;
+      reached.back().push_back(row);
+      if (row == std::ssize(before) && column == std::ssize(after)) return trace_back(edits, deleted);
+    }
   }
-  while (row < rows) lines.push_back({'-', before[row++]});
-  while (column < columns) lines.push_back({'+', after[column++]});
-  while (row < before.size()) lines.push_back({' ', before[row++]});
+  return std::nullopt;
+}
+
+std::vector<DiffLine> align_lines(TextLines before, TextLines after) {
+  if (std::optional<std::vector<DiffLine>> lines = shortest_edit(before, after)) return *std::move(lines);
+  const size_t same = std::ranges::mismatch(before, after).in1 - before.begin();
+  std::vector<DiffLine> lines;
+  for (size_t i = 0; i < before.size(); ++i) lines.push_back({i < same ? ' ' : '-', before[i]});
+  for (const std::string_view line : after.subspan(same)) lines.push_back({'+', line});
   return lines;
 }
 

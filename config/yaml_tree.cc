@@ -8,6 +8,7 @@
 #include <sstream>
 #include <utility>
 
+#include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_split.h>
 #include <absl/strings/strip.h>
@@ -218,6 +219,11 @@ std::string_view likely_cause(std::span<const std::string_view> lines_so_far) {
   // After a colon it turns the key into plain text, and the parser fails only on a later line.
   if (std::ranges::any_of(lines_so_far, [](std::string_view text) { return text.contains("\u00A0"); })) {
     return "; this line or an earlier one has a no-break space";
+  }
+  if (std::ranges::any_of(lines_so_far, [](std::string_view text) {
+        return absl::StripLeadingAsciiWhitespace(text).starts_with("//");
+      })) {
+    return "; this line or an earlier one starts with //, and a comment starts with #";
   }
   if (line.starts_with("```")) return "; remove the Markdown fence";
   return "";

@@ -71,10 +71,15 @@ std::string defaults_in_force() {
   return defaults_document(plugin_traits(), defaults);
 }
 
+// Of a snapshot, only the items matter here.
+absl::Status each_object_in(const simulate::File& file, simulate::VisitObject visit) {
+  return simulate::for_each_object(file, visit, [](const YamlEntry&) { return absl::OkStatus(); });
+}
+
 // The names of the objects of one kind in a config's text.
 absl::StatusOr<std::set<std::string>> names_of_kind(std::string_view kind, const simulate::File& file) {
   std::set<std::string> names;
-  const absl::Status status = simulate::for_each_object(file, [&](const YamlEntry& object) {
+  const absl::Status status = each_object_in(file, [&](const YamlEntry& object) {
     if (simulate::text_of(object, "kind") == kind) {
       names.emplace(simulate::text_of(simulate::member(object, "metadata"), "name"));
     }
@@ -168,7 +173,7 @@ absl::Status run_config_import(const ConfigOptions& options) {
   for (const std::string& path : options.files) {
     const absl::StatusOr<simulate::File> file = simulate::load_file(path, kMaxImportBytes);
     if (!file.ok()) return file.status();
-    absl::Status status = simulate::for_each_object(*file, [&](const YamlEntry& object) {
+    absl::Status status = each_object_in(*file, [&](const YamlEntry& object) {
       objects.push_back({file->name, object});
       return absl::OkStatus();
     });

@@ -95,8 +95,8 @@ absl::Status create_synced(const fs::path& path, std::string_view bytes,
 
 absl::StatusOr<fs::path> back_up(const fs::path& path, const SavedFile& file) {
   for (int number = 0;; ++number) {
-    const fs::path backup = absl::StrCat(path.string(), ".bak", number > 0 ? absl::StrCat(".", number) : "");
-    const absl::Status created = create_synced(backup, file.bytes, file);
+    fs::path backup = absl::StrCat(path.string(), ".bak", number > 0 ? absl::StrCat(".", number) : "");
+    absl::Status created = create_synced(backup, file.bytes, file);
     if (created.ok()) return backup;
     if (!absl::IsAlreadyExists(created)) return created;
     // A symlink may lead to the very file that is about to change.

@@ -67,6 +67,7 @@ std::vector<DiffLine> align_lines(TextLines before, TextLines after) {
   if (std::optional<std::vector<DiffLine>> lines = shortest_edit(before, after)) return *std::move(lines);
   const size_t same = std::ranges::mismatch(before, after).in1 - before.begin();
   std::vector<DiffLine> lines;
+  lines.reserve(before.size() + after.size() - same);
   for (size_t i = 0; i < before.size(); ++i) lines.push_back({i < same ? ' ' : '-', before[i]});
   for (const std::string_view line : after.subspan(same)) lines.push_back({'+', line});
   return lines;

@@ -20,6 +20,7 @@ Config parsed(std::string_view text) {
 // Each plugin that runs, and each weight, in their order.
 std::vector<std::string> outline(const Profile& profile) {
   std::vector<std::string> lines;
+  lines.reserve(2 * profile.owned.size());
   const auto type = [](const auto* plugin) { return std::string(typeid(*plugin).name()); };
   for (const auto& plugin : profile.owned) lines.push_back(type(plugin.get()));
   for (const auto& [scorer, weight] : profile.scores) lines.push_back(type(scorer) + std::to_string(weight));
@@ -135,7 +136,7 @@ TEST_CASE("imported queues keep their terms, with nothing to remark on") {
     {"metadata": {"name": "1e3", "uid": "u"}, "status": {"state": "Closed"},
      "spec": {"parent": "true", "weight": 3, "reclaimable": false, "capability": {"memory": "8Gi"}}}]})");
   const Ran ran = shell.succeed("muster config import -f kai - <volcano");
-  const Name gpu = kGpuResources.front();
+  const Name& gpu = kGpuResources.front();
   const std::vector<QueueSpec> expected = {{.name = Name("true"),
                                             .quota = {{gpu, 8}, {kCpu, 1500}, {kMemory, 2'000'000'000}},
                                             .limit = {{gpu, 16}},

@@ -79,7 +79,7 @@ absl::Status each_object_in(const simulate::File& file, simulate::VisitObject vi
 // The names of the objects of one kind in a config's text.
 absl::StatusOr<std::set<std::string>> names_of_kind(std::string_view kind, const simulate::File& file) {
   std::set<std::string> names;
-  const absl::Status status = each_object_in(file, [&](const YamlEntry& object) {
+  absl::Status status = each_object_in(file, [&](const YamlEntry& object) {
     if (simulate::text_of(object, "kind") == kind) {
       names.emplace(simulate::text_of(simulate::member(object, "metadata"), "name"));
     }

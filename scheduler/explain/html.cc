@@ -54,10 +54,12 @@ std::string document(std::string_view title, std::string_view subtitle, std::str
                       escape(subtitle), "</p></header>\n<main>\n", body, "</main></body></html>\n");
 }
 
-std::string grouped(size_t number) {
-  std::string digits = absl::StrCat(number);
-  for (size_t end = digits.size(); end > 3; end -= 3) digits.insert(end - 3, ",");
-  return digits;
+std::string grouped(size_t number) { return grouped(absl::StrCat(number)); }
+
+std::string grouped(std::string number) {
+  const size_t digits = std::min(number.find_first_not_of("0123456789"), number.size());
+  for (size_t end = digits; end > 3; end -= 3) number.insert(end - 3, ",");
+  return number;
 }
 
 std::string counted(size_t number, std::string_view noun) {

@@ -24,6 +24,7 @@ std::string document(std::string_view title, std::string_view subtitle, std::str
 
 // `1,234`, and `1 node` or `2 nodes`.
 std::string grouped(size_t number);
+std::string grouped(std::string number);  // Which may go on with a fraction or a unit.
 std::string counted(size_t number, std::string_view noun);
 
 // An entry of a legend. `colour` is CSS, and `label` is text.

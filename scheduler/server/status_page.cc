@@ -19,13 +19,14 @@ using html::legend_entry;
 using html::Palette;
 
 constexpr std::string_view kStatusStyle = R"(
-:root{--hatch:repeating-linear-gradient(135deg,var(--text) 0 1px,#0000 0 5px)}
-.figures{display:grid;grid-template-columns:repeat(auto-fit,minmax(150px,1fr));gap:14px;margin-bottom:14px}
-.figures section{margin:0;padding:10px 16px}.figures b{display:block;font-size:26px;line-height:1.25}
-.map{display:flex;flex-wrap:wrap;gap:6px 8px;--cell:10px;--tall:20px;--seam:1px}
-.map.many{gap:4px;--cell:5px;--tall:11px}.map.most{gap:2px;--cell:2px;--tall:7px;--seam:0px}
+:root{--hatch:repeating-linear-gradient(135deg,var(--text) 0 12%,#0000 0 50%) 0 0/6px 6px}
+.figures{display:flex;flex-wrap:wrap;gap:14px;margin-bottom:14px}
+.figures section{flex:1 1 140px;margin:0;padding:10px 16px}.figures b{display:block;font-size:26px;line-height:1.25}
+.map{display:flex;flex-wrap:wrap;gap:6px 8px;--cell:10px;--tall:20px}
+.map.many{gap:4px;--cell:5px;--tall:11px}.map.most{gap:2px;--cell:2px;--tall:7px}
 .map i{width:calc(var(--n)*var(--cell));min-width:4px;height:var(--tall);--over:none;
-background:var(--over),linear-gradient(270deg,var(--card) var(--seam),#0000 0) 0 0/var(--cell) 100%,var(--fill)}
+background:var(--over),linear-gradient(270deg,var(--card) 1px,#0000 0) 0 0/var(--cell) 100%,var(--fill)}
+.map.most i{background:var(--over),var(--fill)}
 .map i.cordoned{--over:var(--hatch)}.map i:hover{outline:2px solid var(--text)}
 .map i.plain{--n:1;--fill:none;border:1px solid var(--faint);border-radius:3px}
 .gauge{width:36%;min-width:130px;vertical-align:middle}
@@ -35,7 +36,10 @@ background:var(--over),linear-gradient(270deg,var(--card) var(--seam),#0000 0) 0
 .share{border-right:2px solid var(--text)}.quota{border-right:2px dotted var(--text)}
 .limit{border-right:3px solid var(--alert)}.bar .quota{top:-6px;height:24px}
 .legend .share,.legend .quota,.legend .limit{width:4px;height:12px;border-radius:0;vertical-align:-1px}
-.name{min-width:130px}.alert{color:var(--alert)}.why{min-width:260px;width:50%;overflow-wrap:anywhere}
+.name{min-width:110px}.alert{color:var(--alert)}.why{width:58%;padding-left:10px;overflow-wrap:anywhere}
+@media(max-width:760px){#waiting tr{display:grid;grid-template-columns:3fr 2fr 62px 48px 40px}
+#waiting .name{min-width:0}#waiting .number{padding-right:0;white-space:normal}
+#waiting .why{grid-column:1/-1;width:auto;padding:0 0 6px}#waiting thead .why{display:none}}
 )";
 
 // Past these numbers of nodes, the map draws each smaller.
@@ -44,7 +48,7 @@ constexpr size_t kMostNodes = 1200;
 // A node with more GPUs is drawn no wider.
 constexpr double kWidestNode = 16;
 
-std::string gpu_text(double gpus) { return rounded_amount(kGpuResources.front(), gpus); }
+std::string gpu_text(double gpus) { return html::grouped(rounded_amount(kGpuResources.front(), gpus)); }
 
 std::string age_text(absl::Duration age) {
   const int64_t seconds = absl::ToInt64Seconds(age);
@@ -255,8 +259,10 @@ class StatusPage {
     if (row.quota.lists(resource)) add_span("quota", row.quota[resource], "none");
     if (row.share[resource] > 0) add_span("share", row.share[resource], "none");
     add("</div></td>");
-    for (const Amounts<double>* amounts : {&row.used, &row.share, &row.quota, &row.limit, &row.waiting})
-      add_number(amounts->lists(resource) ? rounded_amount(resource, (*amounts)[resource]) : "–");
+    for (const Amounts<double>* amounts : {&row.used, &row.share, &row.quota, &row.limit, &row.waiting}) {
+      const bool unset = (amounts == &row.quota || amounts == &row.limit) && !amounts->lists(resource);
+      add_number(unset ? "–" : html::grouped(rounded_amount(resource, (*amounts)[resource])));
+    }
     add_number(html::grouped(row.running_pods));
     add_number(html::grouped(row.waiting_gangs));
     add("</tr>\n");
@@ -273,7 +279,7 @@ class StatusPage {
     add("</h2>");
     if (overview_.waiting.empty()) return add("<p class=\"faint\">Nothing is waiting.</p></section>\n");
     add(R"(<div class="scroll"><table><thead><tr><th>Gang or pod</th><th>Queue</th><th class="number">Age</th>)"
-        R"(<th class="number">Pods</th><th class="number">GPUs</th><th>Why</th></tr></thead><tbody>)");
+        R"(<th class="number">Pods</th><th class="number">GPUs</th><th class="why">Why</th></tr></thead><tbody>)");
     for (const WaitingGang& gang : overview_.waiting) {
       add(R"(<tr><th class="name"><span class="faint">)", escape(gang.ns.text()), "/</span>",
           escape(gang.name), R"(</th><td class="name">)", escape(gang.queue.text()), "</td>");

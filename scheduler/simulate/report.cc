@@ -25,10 +25,14 @@ constexpr size_t kPodsListed = 20;
 constexpr size_t kWaitsPlotted = 400;
 
 constexpr std::string_view kReportStyle = R"(
-#summary thead th{color:var(--text);font-size:14px;font-weight:600}#summary td{min-width:110px}
-.name{min-width:110px;width:25%}.why{overflow-wrap:anywhere}.gauge{width:55%;min-width:110px;vertical-align:middle}
+#summary thead th{color:var(--text);font-size:14px;font-weight:600}
+#summary table{table-layout:fixed}#summary tr>:first-child{width:30%}
+.name{min-width:110px;width:32%}.why{overflow-wrap:anywhere}.gauge{width:55%;min-width:110px;vertical-align:middle}
 .gauge svg{max-width:none;height:14px;overflow:visible}.gauge line{stroke:var(--text);stroke-width:2}
 )";
+
+// The first colours are left to the queues.
+std::string colour_of_run(size_t run) { return Palette::colour(run + 4); }
 
 std::map<Name, double> largest_uses(std::span<const Result> results) {
   std::map<Name, double> sizes;
@@ -57,21 +61,21 @@ class HtmlReport {
     if (mode_ != Input::Mode::kSettle) add(as_html(allocation_plot()), as_html(waiting_plot()));
     if (has_waits(results_, mode_)) add(as_html(waits_plot()));
     if (mode_ != Input::Mode::kFill) add_allocation();
-    add("</div>\n");
     if (mode_ != Input::Mode::kSettle) add_for_each([&](size_t run) { add(as_html(queue_plot(run))); });
     add_for_each([&](size_t run) { add_shares(run); });
     add_pods("Evicted", &Result::evictions);
     add_pods(mode_ == Input::Mode::kFill ? "Dropped" : "Left waiting", &Result::waiting);
+    add("</div>\n");
     return std::move(body_);
   }
 
  private:
   void add(const auto&... markup) { absl::StrAppend(&body_, markup...); }
 
+  // The sections of several configs begin a row, to stand side by side.
   void add_for_each(auto add_section) {
-    add(R"(<div class="plots">)");
+    if (results_.size() > 1) add("</div>\n", R"(<div class="plots">)");
     for (size_t run = 0; run < results_.size(); ++run) add_section(run);
-    add("</div>\n");
   }
 
   std::string heading(std::string_view subject, size_t run) const {
@@ -81,7 +85,7 @@ class HtmlReport {
   void add_summary() {
     add(R"(<section id="summary"><div class="scroll"><table><thead><tr><th>Summary</th>)");
     for (size_t run = 0; run < results_.size(); ++run) {
-      add(R"(<th class="why"><span class="swatch" style="background:)", Palette::colour(run), "\"></span>",
+      add(R"(<th class="why"><span class="swatch" style="background:)", colour_of_run(run), "\"></span>",
           escape(titles_[run]), "</th>");
     }
     add("</tr></thead><tbody>\n");
@@ -122,7 +126,7 @@ class HtmlReport {
   std::vector<Series> line_for_each(auto value_of) const {
     std::vector<Series> lines;
     for (size_t run = 0; run < results_.size(); ++run)
-      lines.emplace_back(titles_[run], Palette::colour(run), points_of(run, value_of));
+      lines.emplace_back(titles_[run], colour_of_run(run), points_of(run, value_of));
     return lines;
   }
 
@@ -156,7 +160,7 @@ class HtmlReport {
               {"Pods that waited no longer", Axis::Unit::kPercent, 100}};
     for (size_t run = 0; run < results_.size(); ++run) {
       const std::vector<absl::Duration>& waits = results_[run].waits;
-      Series& line = plot.series.emplace_back(titles_[run], Palette::colour(run));
+      Series& line = plot.series.emplace_back(titles_[run], colour_of_run(run));
       const size_t steps = std::min(waits.size(), kWaitsPlotted);
       if (steps > 0) line.points.emplace_back();
       for (size_t step = 1; step <= steps; ++step) {
@@ -204,7 +208,7 @@ class HtmlReport {
         const double part = results_[run].allocated[resource] / static_cast<double>(capacity);
         add(run == 0 ? "<tr>" : R"(<tr style="border:0">)", R"(<th class="name">)",
             run == 0 ? escape(resource.text()) : "", "</th>");
-        add_gauge(part, Palette::colour(run));
+        add_gauge(part, colour_of_run(run));
         add(absl::StrFormat(R"(<td class="number">%.1f%%</td></tr>)", 100 * part));
       }
     }

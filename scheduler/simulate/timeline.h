@@ -23,14 +23,12 @@ struct Sample {
 
 class Timeline {
  public:
-  static constexpr size_t kMostSamples = 600;
+  static constexpr int64_t kMostSamples = 600;
 
   // The state that `take(step)` gives has held since the last call, for all steps before `end`.
   void hold_until(int64_t end, auto take) {
-    while (next_step() < end) {
-      samples_.push_back(take(next_step()));
-      if (samples_.size() == kMostSamples) thin();
-    }
+    while (end / stride_ >= kMostSamples) thin();
+    while (next_step() < end) samples_.push_back(take(next_step()));
   }
 
   std::vector<Sample> samples() && { return std::move(samples_); }
@@ -39,8 +37,9 @@ class Timeline {
   int64_t next_step() const { return std::ssize(samples_) * stride_; }
 
   void thin() {
-    for (size_t i = 1; i < kMostSamples / 2; ++i) samples_[i] = std::move(samples_[2 * i]);
-    samples_.resize(kMostSamples / 2);
+    const size_t kept = (samples_.size() + 1) / 2;
+    for (size_t i = 1; i < kept; ++i) samples_[i] = std::move(samples_[2 * i]);
+    samples_.resize(kept);
     stride_ *= 2;
   }
 

@@ -125,6 +125,7 @@ class HtmlReport {
 
   std::vector<Series> line_for_each(auto value_of) const {
     std::vector<Series> lines;
+    lines.reserve(results_.size());
     for (size_t run = 0; run < results_.size(); ++run)
       lines.emplace_back(titles_[run], colour_of_run(run), points_of(run, value_of));
     return lines;

@@ -71,7 +71,7 @@ TEST_CASE("an overview has each node's GPUs by queue, and the waiting gangs olde
 
 TEST_CASE("an overview counts the GPUs of slices, and a shared claim once") {
   World world;
-  const Name driver = kGpuDrivers[0];
+  const Name& driver = kGpuDrivers[0];
   SliceInfo slice{.name = Name("slice"), .driver = driver, .pool = Name("n")};
   slice.reach.node = Name("n");
   slice.devices.resize(2);

@@ -34,7 +34,7 @@ Then set `schedulerName: muster` on pods. Give the pods of a gang:
   labels:      {muster.scheduler/gang: train}
   annotations: {muster.scheduler/min-members: "4"}
 
-`kubectl describe pod` says why a pod waits.
+`muster explain POD` says why a pod waits, and what would start it.
 
 kube-scheduler's other flags are accepted too; docs/kube-scheduler.md says what each does.)";
 
@@ -98,7 +98,7 @@ void add_flags(CLI::App& app, Options& options, int& verbosity) {
 
   app.option_defaults()->group("Probes, metrics and logs");
   app.add_option("--bind-address", options.server.bind_address,
-                 "Where to serve /healthz, /livez, /readyz and /metrics")
+                 "Where to serve probes, metrics, the status page and questions")
       ->type_name("IP")
       ->capture_default_str();
   app.add_option("--secure-port", options.server.port, "The HTTPS port; 0 serves nothing")
@@ -192,7 +192,7 @@ int main(int argc, char** argv) {
   const CLI::App* version = app.add_subcommand("version", "Print the version");
   muster::Options options;
   muster::Subcommands subcommands;
-  for (auto add : {muster::add_simulate, muster::add_snapshot, muster::add_config})
+  for (auto add : {muster::add_questions, muster::add_simulate, muster::add_snapshot, muster::add_config})
     add(app, options, subcommands);
   int verbosity = 0;
   muster::add_flags(app, options, verbosity);
@@ -200,6 +200,8 @@ int main(int argc, char** argv) {
   std::vector<std::string> notices;
   muster::add_kube_flags(app, older, notices);
   app.set_version_flag("--version", muster::kVersion)->group("");
+  // As a kubectl plugin it never becomes a scheduler.
+  app.require_subcommand(std::string_view(argv[0]).ends_with("kubectl-muster") ? 1 : 0, 1);
   CLI11_PARSE(app, muster::arguments_of({argv, argv + argc}));
   if (!options.process.lease_name) options.process.lease_name = older.lease_name;
   if (!options.process.lease_namespace) options.process.lease_namespace = older.lease_namespace;

@@ -20,6 +20,7 @@ struct Subcommand {
 using Subcommands = std::vector<Subcommand>;
 
 // `outer` gets the flags that stand before the subcommand's name.
+void add_questions(CLI::App& app, const Options& outer, Subcommands& subcommands);
 void add_simulate(CLI::App& app, const Options& outer, Subcommands& subcommands);
 void add_snapshot(CLI::App& app, const Options& outer, Subcommands& subcommands);
 void add_config(CLI::App& app, const Options& outer, Subcommands& subcommands);

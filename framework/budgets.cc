@@ -29,6 +29,14 @@ void Budgets::apply(BudgetChange change, News& news) {
   news.announce(changed_);
 }
 
+std::vector<BudgetInfo> Budgets::contents() const {
+  std::vector<BudgetInfo> all;
+  for (const auto& [ns, budgets] : by_namespace_) {
+    for (const auto& [name, budget] : budgets) all.emplace_back(budget).allowed = budget.remaining();
+  }
+  return all;
+}
+
 void Budgets::set(BudgetInfo info) {
   Budget& budget = by_namespace_[info.ns][info.name];
   const bool recounted = info.allowed != budget.allowed || info.healthy != budget.healthy;

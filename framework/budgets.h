@@ -38,6 +38,8 @@ struct Budget : BudgetInfo {
 class Budgets {
  public:
   void apply(BudgetChange change, News& news);
+  // Each allows only what remains of it.
+  std::vector<BudgetInfo> contents() const;
 
   bool readable() const { return readable_; }
   const Topic& changed() const { return changed_; }

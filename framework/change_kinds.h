@@ -24,6 +24,13 @@ struct Replace {
   std::vector<Info> all;
 };
 
+template <typename Info>
+Replace<Info> listing(const auto& infos) {
+  Replace<Info> list;
+  for (const Info& info : infos) list.all.push_back(info);
+  return list;
+}
+
 template <typename... Infos>
 using ChangeOf = std::variant<Set<Infos>..., Remove<Infos>..., Replace<Infos>...>;
 

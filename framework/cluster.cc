@@ -1,6 +1,7 @@
 #include "framework/cluster.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include <absl/functional/overload.h>
 
@@ -24,6 +25,13 @@ std::vector<Name> names_gone(const absl::flat_hash_map<Name, Labels>& known, con
   return {gone.begin(), gone.end()};
 }
 
+template <typename Info>
+Replace<Info> labelled(const absl::flat_hash_map<Name, Labels>& known) {
+  Replace<Info> list;
+  for (const auto& [name, labels] : known) list.all.push_back({name, labels});
+  return list;
+}
+
 bool is_declared(const Cluster& cluster, const Name& queue_name) {
   const Queue* queue = queue_name.empty() ? nullptr : cluster.find_queue(queue_name);
   return queue != nullptr && queue->declared;
@@ -44,6 +52,19 @@ void Cluster::apply(Change change) {
                             [&]<typename Info>(Replace<Info>& kind) { replace(std::move(kind.all)); }},
              change);
   counts_.collect();
+}
+
+std::vector<Change> Cluster::contents() const {
+  Replace<NodeInfo> nodes;
+  for (const Node* node : nodes_.by_name()) nodes.all.push_back(*node);
+  std::vector<Change> changes;
+  changes.emplace_back(std::move(nodes));
+  if (reads_namespaces_) changes.emplace_back(labelled<NamespaceInfo>(namespaces_));
+  if (reads_runtime_classes_) changes.emplace_back(labelled<RuntimeClassInfo>(runtime_classes_));
+  changes.append_range(storage_.contents() | std::views::as_rvalue);
+  changes.append_range(devices_.contents() | std::views::as_rvalue);
+  changes.append_range(workloads_.contents() | std::views::as_rvalue);
+  return changes;
 }
 
 void Cluster::declare(DeclarationChange& change) {

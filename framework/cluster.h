@@ -29,6 +29,8 @@ class Cluster {
   Cluster& operator=(const Cluster&) = delete;
 
   void apply(Change change);
+  // What would fill a new Cluster with all of this one but its pods, budgets and Declarations.
+  std::vector<Change> contents() const;
   void set_policy(Policy policy);
   // Takes a planned or nominated pod off its node again, to wait.
   void release(Pod& pod);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <ranges>
 #include <set>
 #include <tuple>
 #include <utility>
@@ -47,6 +48,20 @@ void Devices::apply(DeviceChange change, News& news) {
              change);
   for (const NamePair& pool : std::set(std::from_range, std::exchange(changed_pools_, {})))
     refresh_pool(pool);
+}
+
+std::vector<DeviceChange> Devices::contents() const {
+  Replace<SliceInfo> slices;
+  for (const auto& [name, slice] : slices_) slices.all.push_back(*slice);
+  Replace<ClaimInfo> claims;
+  for (const auto& [key, claim] : claims_) {
+    if (claim.info) claims.all.push_back(*claim.info);
+  }
+  std::vector<DeviceChange> lists;
+  if (reads_slices_) lists.emplace_back(std::move(slices));
+  if (reads_classes_) lists.emplace_back(listing<DeviceClassInfo>(classes_ | std::views::values));
+  if (reads_claims_) lists.emplace_back(std::move(claims));
+  return lists;
 }
 
 void Devices::set(SliceInfo info, News& news) {

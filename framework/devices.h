@@ -39,6 +39,7 @@ class Devices {
   using Slices = std::span<const Slice* const>;
 
   void apply(DeviceChange change, News& news);
+  std::vector<DeviceChange> contents() const;
   // `sign` is 1 once the pod is on its node with its Reservation, and -1 before it leaves.
   void count(const Pod& pod, int sign, News& news);
 

@@ -17,7 +17,8 @@ struct Profile {
   };
 
   // Enlists `plugin` under each interface that it implements. With a weight of 0 it does not score.
-  void add(std::unique_ptr<const Plugin> plugin, int weight = 0) {
+  void add(std::unique_ptr<const Plugin> plugin, int weight = 0, std::string_view name = {}) {
+    names[plugin.get()] = name;
     auto enlist = [&]<typename Role>(std::vector<const Role*>& list) {
       if (const auto* role = dynamic_cast<const Role*>(plugin.get())) list.push_back(role);
     };
@@ -43,6 +44,7 @@ struct Profile {
   std::vector<const Admit*> admits;
   std::vector<const Reserve*> reserves;
   std::vector<std::unique_ptr<const Plugin>> owned;
+  std::map<const Plugin*, std::string_view> names;  // Static text.
 };
 
 struct Profiles {

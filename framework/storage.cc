@@ -1,6 +1,7 @@
 #include "framework/storage.h"
 
 #include <algorithm>
+#include <ranges>
 #include <tuple>
 
 #include <absl/container/flat_hash_map.h>
@@ -232,6 +233,15 @@ void Storage::apply(StorageChange change, News& news) {
                      [&]<typename Info>(Remove<Info>& one) { state.remove<Info>(one.info.name, news); },
                      [&]<typename Info>(Replace<Info>& kind) { state.replace(std::move(kind.all), news); }},
       change);
+}
+
+std::vector<StorageChange> Storage::contents() const {
+  std::vector<StorageChange> lists;
+  auto list = [&]<typename Info>(const Table<Info>& table) {
+    if (table.readable) lists.emplace_back(listing<Info>(table.all | std::views::values));
+  };
+  std::apply([&](const auto&... tables) { (list(tables), ...); }, state_->tables);
+  return lists;
 }
 
 void Storage::count(const Pod& pod, int sign, News& news) {

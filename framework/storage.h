@@ -33,6 +33,7 @@ class Storage {
   ~Storage();
 
   void apply(StorageChange change, News& news);
+  std::vector<StorageChange> contents() const;
   // `sign` is 1 once the pod is on its node with its Reservation, and -1 before it leaves.
   void count(const Pod& pod, int sign, News& news);
   // Whether a write on behalf of this waiting pod has landed, which makes its gang half-bound.

@@ -39,6 +39,18 @@ void Workloads::apply(const WorkloadChange& change, News& news) {
   if (std::visit(handle, change)) news.announce(changed_);
 }
 
+std::vector<WorkloadChange> Workloads::contents() const {
+  auto list = [&]<WorkloadKind Kind> {
+    Replace<WorkloadInfo<Kind>> kind;
+    for (const auto& [key, pods] : selectors_[std::to_underlying(Kind)])
+      kind.all.push_back({{key.first, key.second, pods}});
+    return WorkloadChange(std::move(kind));
+  };
+  using enum WorkloadKind;
+  return {list.operator()<kService>(), list.operator()<kReplicationController>(),
+          list.operator()<kReplicaSet>(), list.operator()<kStatefulSet>()};
+}
+
 bool Workloads::set(WorkloadKind kind, const Workload& workload) {
   Selectors& selectors = selectors_[std::to_underlying(kind)];
   const std::pair key(workload.ns, workload.name);

@@ -35,6 +35,7 @@ using WorkloadChange =
 class Workloads {
  public:
   void apply(const WorkloadChange& change, News& news);
+  std::vector<WorkloadChange> contents() const;
 
   // Selects the pods that share the pod's controller and all of its Services. Empty if it has neither.
   Selector siblings_of(const PodInfo& pod) const;

@@ -82,7 +82,7 @@ Profile make_profile(std::initializer_list<const PluginSettingsByName*> layers, 
     const bool enabled = settings.enabled.value_or(by_default);
     if (enabled || entry.traits.guards)
       profile.add(entry.make(settings, profile),
-                  enabled ? settings.weight.value_or(std::max(entry.weight, 1)) : 0);
+                  enabled ? settings.weight.value_or(std::max(entry.weight, 1)) : 0, entry.traits.name);
   }
   return profile;
 }

@@ -182,12 +182,14 @@ class Daemon {
       if (stopping_) return "shutting down";
       return synced_ ? "" : "the caches are not filled yet";
     };
-    endpoints_.emplace(Endpoints::Services{.loop = loop_,
-                                           .authentication = authentication_ ? *authentication_ : *transport_,
-                                           .authorization = authorization_ ? *authorization_ : *transport_,
-                                           .metrics = metrics_,
-                                           .why_not_ready = why_not_ready},
-                       options_.always_allow_paths);
+    endpoints_.emplace(
+        Endpoints::Services{.loop = loop_,
+                            .authentication = authentication_ ? *authentication_ : *transport_,
+                            .authorization = authorization_ ? *authorization_ : *transport_,
+                            .metrics = metrics_,
+                            .why_not_ready = why_not_ready,
+                            .front_desk = [this] { return leader_ ? leader_->front_desk() : nullptr; }},
+        options_.always_allow_paths);
     server_.emplace(options_.server, std::bind_front(&Endpoints::handle, &*endpoints_));
     return server_->start();
   }

@@ -3,10 +3,39 @@
 #include <algorithm>
 #include <utility>
 
+#include <absl/strings/str_split.h>
+
+#include "scheduler/server/routes.h"
+
 namespace muster {
 namespace {
 
 constexpr const char* kText = "text/plain; charset=utf-8";
+constexpr const char* kMetricsPath = "/metrics";
+
+std::string header_of(const HttpsServer::Request& request, const std::string& name) {
+  const auto found = request.headers.find(name);
+  return found != request.headers.end() ? found->second : "";
+}
+
+std::string authorization_of(const HttpsServer::Request& request) {
+  const std::string token = header_of(request, kTokenHeader);
+  return token.empty() ? request.authorization : "Bearer " + token;
+}
+
+std::optional<Question> question_in(const HttpsServer::Request& request) {
+  Question question{.as_json = request.query == kJsonQuery, .pod_uid = header_of(request, kPodUidHeader)};
+  if (request.path == kStatusPath || request.path == kQueuesPath) {
+    question.kind = request.path == kStatusPath ? Question::Kind::kStatus : Question::Kind::kQueues;
+    return question;
+  }
+  std::string_view path = request.path;
+  if (!absl::ConsumePrefix(&path, kExplainPath)) return std::nullopt;
+  const std::vector<std::string> parts = absl::StrSplit(path, absl::MaxSplits('/', 2));
+  if (parts.size() != 3 || std::ranges::any_of(parts, &std::string::empty)) return std::nullopt;
+  question.subject = {Name(parts[0]), parts[1] == kAnyKind ? "" : parts[1], parts[2]};
+  return question;
+}
 
 }  // namespace
 
@@ -27,29 +56,51 @@ void Endpoints::route(const HttpsServer::Request& request, const HttpsServer::Re
   } else if (request.path == "/readyz") {
     const std::string why_not = services_.why_not_ready();
     reply(why_not.empty() ? 200 : 503, kText, why_not.empty() ? "ok" : why_not + "\n");
-  } else if (request.path != "/metrics") {
-    reply(404, kText, "the paths are /healthz, /livez, /readyz and /metrics\n");
-  } else if (is_open(request.path)) {
-    serve_metrics(AccessReview::Answer::kAllowed, reply);
+  } else if (request.path == kMetricsPath) {
+    guard(request, reply, [this, reply] {
+      reply(200, "text/plain; version=0.0.4; charset=utf-8", services_.metrics.render());
+    });
+  } else if (std::optional<Question> question = question_in(request); !question) {
+    reply(404, kText,
+          "the paths are /healthz, /livez, /readyz, /metrics, /status, /queues and "
+          "/explain/NAMESPACE/KIND/NAME\n");
+  } else if (question->kind == Question::Kind::kStatus || !authorization_of(request).empty() ||
+             is_open(request.path)) {
+    question->sees_all = true;
+    guard(request, reply, [this, reply, question] { ask(*question, reply); });
   } else {
-    access_.review(request.authorization, request.path,
-                   [this, reply](AccessReview::Answer access) { serve_metrics(access, reply); });
+    ask(*std::move(question), reply);
   }
 }
 
-void Endpoints::serve_metrics(AccessReview::Answer access, const HttpsServer::Reply& reply) const {
-  switch (access) {
-    case AccessReview::Answer::kAllowed:
-      return reply(200, "text/plain; version=0.0.4; charset=utf-8", services_.metrics.render());
-    case AccessReview::Answer::kUnauthenticated:
-      return reply(401, kText, "the API server does not accept this token\n");
-    case AccessReview::Answer::kForbidden:
-      return reply(403, kText, "send the bearer token of a user who may get the nonResourceURL /metrics\n");
-    case AccessReview::Answer::kBusy:
-      return reply(429, kText, "too many tokens are being checked\n");
-    case AccessReview::Answer::kUnavailable:
-      return reply(503, kText, "access could not be checked with the API server; muster's log says why\n");
-  }
+void Endpoints::guard(const HttpsServer::Request& request, const HttpsServer::Reply& reply,
+                      std::function<void()> serve) {
+  if (is_open(request.path)) return serve();
+  access_.review(
+      authorization_of(request), kMetricsPath,
+      [reply, serve = std::move(serve)](AccessReview::Answer access) {
+        switch (access) {
+          case AccessReview::Answer::kAllowed:
+            return serve();
+          case AccessReview::Answer::kUnauthenticated:
+            return reply(401, kText, "the API server does not accept this token\n");
+          case AccessReview::Answer::kForbidden:
+            return reply(403, kText,
+                         "send the bearer token of a user who may get the nonResourceURL /metrics\n");
+          case AccessReview::Answer::kBusy:
+            return reply(429, kText, "too many tokens are being checked\n");
+          case AccessReview::Answer::kUnavailable:
+            return reply(503, kText,
+                         "access could not be checked with the API server; muster's log says why\n");
+        }
+      });
+}
+
+void Endpoints::ask(Question question, const HttpsServer::Reply& reply) const {
+  FrontDesk* desk = services_.front_desk();
+  if (desk == nullptr)
+    return reply(503, kText, "this replica is a standby or is starting; only the leader can answer\n");
+  desk->ask(std::move(question), reply);
 }
 
 bool Endpoints::is_open(std::string_view path) const {

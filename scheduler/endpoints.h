@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "scheduler/front_desk.h"
 #include "scheduler/kube/event_loop.h"
 #include "scheduler/metrics.h"
 #include "scheduler/server/access_review.h"
@@ -21,6 +22,7 @@ class Endpoints {
     kube::Transport& authorization;   // Where SubjectAccessReviews go.
     const Metrics& metrics;
     std::function<std::string()> why_not_ready;  // Empty when ready. Runs on the loop.
+    std::function<FrontDesk*()> front_desk;      // Null unless it leads and has read the cluster. Likewise.
   };
 
   // The probes are always open. `open_paths` opens others, and a final `*` makes one a prefix.
@@ -32,7 +34,10 @@ class Endpoints {
 
  private:
   void route(const HttpsServer::Request& request, const HttpsServer::Reply& reply);
-  void serve_metrics(AccessReview::Answer access, const HttpsServer::Reply& reply) const;
+  // Runs `serve` if the path is open or the caller may get /metrics, and otherwise refuses.
+  void guard(const HttpsServer::Request& request, const HttpsServer::Reply& reply,
+             std::function<void()> serve);
+  void ask(Question question, const HttpsServer::Reply& reply) const;
   bool is_open(std::string_view path) const;
 
   Services services_;

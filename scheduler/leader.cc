@@ -43,6 +43,7 @@ Leader::Leader(Services services, Role role, const Config& config)
                 log_plan(plan);
                 services_.loop.post([this, plan = std::move(plan)]() mutable { carry_out(std::move(plan)); });
               }),
+      front_desk_(engine_, config),
       binder_(services_.transport, services_.loop,
               {.controller = policy_of(config, role_.scheduler_names).scheduler_names.front().str(),
                .identity = role_.identity},
@@ -107,6 +108,7 @@ void Leader::start_when_ready() {
 void Leader::configure(const Config& config) {
   engine_.post([policy = policy_of(config, role_.scheduler_names), profiles = make_profiles(config)](
                    Engine& engine) mutable { engine.configure(std::move(policy), std::move(profiles)); });
+  front_desk_.configure(config);
   prepare_for(config);
 }
 

@@ -13,6 +13,7 @@
 #include "scheduler/controllers/volcano_phases.h"
 #include "scheduler/dry_run.h"
 #include "scheduler/engine_thread.h"
+#include "scheduler/front_desk.h"
 #include "scheduler/kube/event_loop.h"
 #include "scheduler/metrics.h"
 
@@ -44,6 +45,8 @@ class Leader {
   void configure(const Config& config);
   // Finishes the gangs whose binding has begun, starts no other, and then runs `done`.
   void drain(kube::Callback done);
+  // Null until the cluster has been read.
+  FrontDesk* front_desk() { return started_ ? &front_desk_ : nullptr; }
 
  private:
   void prepare_for(const Config& config);
@@ -61,6 +64,7 @@ class Leader {
   const ForeignBinds foreign_binds_;  // These two come before the engine's thread, which uses them.
   DryRun dry_run_;
   EngineThread engine_;
+  FrontDesk front_desk_;
   Binder binder_;
   std::optional<VolcanoPhases> volcano_phases_;  // Until the drain, and never in a dry run.
   std::optional<UsageStore> usage_;

@@ -42,6 +42,18 @@ absl::Time Engine::due() const {
                    evictions_.empty() ? absl::InfiniteFuture() : evictions_.front().first});
 }
 
+Workbench Engine::workbench(absl::Time now) {
+  auto& [profiles, chooser, entitlements, agenda] = *configured_;
+  return {cluster_,
+          profiles,
+          chooser,
+          entitlements,
+          options_.served_shards,
+          now,
+          grace_periods_.lapsed(),
+          *options_.observer};
+}
+
 Plan Engine::run(absl::Time now) {
   auto& [profiles, chooser, entitlements, agenda] = *configured_;
   for (; !evictions_.empty() && evictions_.front().first <= now; evictions_.pop_front())
@@ -57,14 +69,7 @@ Plan Engine::run(absl::Time now) {
       cluster_.queue_tree().declared().empty() ? std::vector<GangId>() : news.gangs;
   agenda.hear(std::move(news), now);
 
-  const Workbench bench{cluster_,
-                        profiles,
-                        chooser,
-                        entitlements,
-                        options_.served_shards,
-                        now,
-                        grace_periods_.lapsed(),
-                        *options_.observer};
+  const Workbench bench = workbench(now);
   Turns turns(bench, reservations_, dispatch_, plan_);
   turns.screen(changed);
   // An elastic gang grows by one member a turn, and keeps its roster between turns.

@@ -47,6 +47,9 @@ class Engine {
 
   const Cluster& cluster() const { return cluster_; }
   const PendingPods& pending() const { return configured_->agenda.pending(); }
+  const RecentUse& recent_use() const { return use_history_.recent(); }
+  // For searches of one's own, between cycles. They must be rolled back.
+  Workbench workbench(absl::Time now);
 
  private:
   // Everything that refers to the plugins, and so is replaced with them.

@@ -16,6 +16,7 @@ class UseHistory {
     sampled_ = absl::InfinitePast();
   }
 
+  const RecentUse& recent() const { return recent_; }
   absl::Time next_sample(const Cluster& cluster) const;
   // Tells the Cluster, and returns what a later leader should restore. Null if no sample was due.
   std::optional<RecentUse> sample(Cluster& cluster, absl::Time now);

@@ -1,1 +1,1 @@
-muster_library(muster_explain muster_cycle)
+muster_library(muster_explain muster_config muster_cycle)

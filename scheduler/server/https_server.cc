@@ -10,8 +10,10 @@
 #include <vector>
 
 #include <absl/log/log.h>
+#include <absl/strings/ascii.h>
 #include <absl/strings/escaping.h>
 #include <absl/strings/str_cat.h>
+#include <absl/strings/str_split.h>
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/ip/tcp.hpp>
 #include <boost/asio/post.hpp>
@@ -117,10 +119,12 @@ class Connection : public std::enable_shared_from_this<Connection> {
     begin_step();
     awaiting_reply_ = true;
     const auto& message = parser_->get();
-    const std::string_view target = message.target();
-    const HttpsServer::Request request{.method = message.method_string(),
-                                       .path = std::string(target.substr(0, target.find('?'))),
-                                       .authorization = message[http::field::authorization]};
+    HttpsServer::Request request{.method = message.method_string(),
+                                 .authorization = message[http::field::authorization]};
+    std::tie(request.path, request.query) = std::pair<std::string, std::string>(
+        absl::StrSplit(std::string_view(message.target()), absl::MaxSplits('?', 1)));
+    for (const auto& field : message)
+      request.headers.emplace(absl::AsciiStrToLower(std::string_view(field.name_string())), field.value());
     try {
       service_.handler(request, make_reply());
     } catch (const std::exception& error) {

@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
 #include <string>
 
@@ -33,6 +34,8 @@ class HttpsServer {
     std::string method;
     std::string path;           // As sent, less the query.
     std::string authorization;  // The header's value, or empty.
+    std::string query;
+    std::map<std::string, std::string> headers;  // By name, in lower case.
   };
 
   // Answers one request. It may be called from any thread at any time, even once the server is gone.

@@ -3,17 +3,15 @@
 #include <algorithm>
 #include <cmath>
 
-#include <absl/strings/ascii.h>
-#include <absl/strings/escaping.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
-#include <absl/strings/str_replace.h>
+
+#include "scheduler/server/terminal.h"
 
 namespace muster {
 namespace {
 
 using kube::Json;
-using QueueLine = std::vector<std::string>;
 
 // A whole number is written without a point.
 Json json_number(double number) {
@@ -32,11 +30,6 @@ Json json_amounts(const Amounts<double>& amounts) {
 
 Json text_or_null(std::string_view text) { return text.empty() ? Json() : Json(text); }
 
-// A name from the cluster must not steer the terminal.
-std::string for_terminal(std::string_view text) {
-  return absl::StrReplaceAll(absl::CHexEscape(text), {{"\\\"", "\""}, {"\\'", "'"}});
-}
-
 std::string notes_on(const QueueRow& row) {
   std::vector<std::string> notes;
   if (!row.declared) notes.emplace_back("not declared");
@@ -45,7 +38,7 @@ std::string notes_on(const QueueRow& row) {
   return absl::StrJoin(notes, "; ");
 }
 
-QueueLine amount_cells(const QueueRow& row, const Name& resource) {
+TableLine amount_cells(const QueueRow& row, const Name& resource) {
   const auto bound = [&](const Amounts<double>& amounts) {
     return amounts.lists(resource) ? rounded_amount(resource, amounts[resource]) : "-";
   };
@@ -55,21 +48,6 @@ QueueLine amount_cells(const QueueRow& row, const Name& resource) {
           rounded_amount(resource, row.used[resource]),
           bound(row.limit),
           rounded_amount(resource, row.waiting[resource])};
-}
-
-std::string in_columns(const std::vector<QueueLine>& lines) {
-  std::vector<size_t> widths(lines.front().size());
-  for (const QueueLine& line : lines) {
-    for (size_t i = 0; i < line.size(); ++i) widths[i] = std::max(widths[i], line[i].size());
-  }
-  std::string text;
-  for (const QueueLine& line : lines) {
-    std::string padded;
-    for (size_t i = 0; i < line.size(); ++i)
-      padded.append(line[i]).append(widths[i] - line[i].size() + 2, ' ');
-    absl::StrAppend(&text, absl::StripTrailingAsciiWhitespace(padded), "\n");
-  }
-  return text;
 }
 
 }  // namespace
@@ -100,13 +78,13 @@ std::string queues_table(std::span<const QueueRow> rows) {
   if (rows.empty()) return "No queue is declared, and no pod is in one.\n";
   const std::vector<Name> resources = resources_to_show(rows);
   const bool has_gpus = std::ranges::contains(kGpuResources, resources.front());
-  std::vector<QueueLine> lines = {{"QUEUE", "WEIGHT", "RESOURCE", "QUOTA", "SHARE", "USED", "LIMIT",
+  std::vector<TableLine> lines = {{"QUEUE", "WEIGHT", "RESOURCE", "QUOTA", "SHARE", "USED", "LIMIT",
                                    "WAITING", "RUNNING PODS", "WAITING PODS", "WAITING GANGS", ""}};
   for (const QueueRow& row : rows) {
-    QueueLine& first = lines.emplace_back(QueueLine{
+    TableLine& first = lines.emplace_back(TableLine{
         std::string(2 * (row.depth - 1), ' ') + for_terminal(row.name.text()), absl::StrCat(row.weight)});
     first.append_range(amount_cells(row, resources.front()));
-    first.append_range(QueueLine{absl::StrCat(row.running_pods), absl::StrCat(row.waiting_pods),
+    first.append_range(TableLine{absl::StrCat(row.running_pods), absl::StrCat(row.waiting_pods),
                                  absl::StrCat(row.waiting_gangs), notes_on(row)});
     for (const Name& resource : std::span(resources).subspan(1)) {
       const bool basic = has_gpus ? std::ranges::contains(kGpuResources, resource) : resource == kMemory;

@@ -152,13 +152,16 @@ void stay(const ControlPlane& cluster, Scheduler& muster, const std::filesystem:
 The cluster and muster run until Ctrl-C. In another terminal:
 
   export KUBECONFIG={}
+  export MUSTER_URL={}
   {} get pods -o wide
+  {} queues
 
+Status page, with a self-signed certificate: {}/status
 Config, reloaded when you save it: {}
 Log: {}
 )",
-             cluster.kubeconfig().string(), tool("kubectl"), config.string(),
-             muster.process().log_file().string());
+             cluster.kubeconfig().string(), muster.url(), tool("kubectl"), muster_program().string(),
+             muster.url(), config.string(), muster.process().log_file().string());
   try {
     while (!eventually([&] { return muster.process().exit_code().has_value(); })) {
     }
@@ -173,7 +176,7 @@ void run_demo(bool keep_running) {
   ControlPlane cluster;
   register_fleet(cluster.api());
   const std::filesystem::path config = write_config(cluster.folder());
-  Scheduler muster(cluster, {.config = config});
+  Scheduler muster(cluster, {.config = config, .flags = {"--authorization-always-allow-paths=/status"}});
   for (const Job& job : kJobs) submit(cluster.api(), muster, job);
   report(cluster.api());
   if (keep_running) stay(cluster, muster, config);

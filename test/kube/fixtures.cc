@@ -1,33 +1,12 @@
 #include "test/kube/fixtures.h"
 
 #include <algorithm>
-#include <array>
-#include <stdexcept>
 
 #include <absl/log/log_sink_registry.h>
-#include <absl/strings/str_cat.h>
-#include <netinet/in.h>
-#include <poll.h>
-#include <sys/socket.h>
-#include <unistd.h>
 
 #include "test/launcher/client.h"
 
 namespace muster::test {
-namespace {
-
-sockaddr_in loopback(int port) {
-  return {.sin_family = AF_INET, .sin_port = htons(port), .sin_addr = {htonl(INADDR_LOOPBACK)}};
-}
-
-bool copy_some(int from, int to) {
-  std::array<char, 4096> block{};
-  const ssize_t size = recv(from, block.data(), block.size(), 0);
-  return size > 0 && send(to, block.data(), size, MSG_NOSIGNAL) == size;
-}
-
-}  // namespace
-
 CapturedLog::CapturedLog() { absl::AddLogSink(this); }
 CapturedLog::~CapturedLog() { absl::RemoveLogSink(this); }
 void CapturedLog::Send(const absl::LogEntry& entry) { lines_.emplace_back(entry.text_message()); }
@@ -62,65 +41,5 @@ void LiveClient::run_for(absl::Duration duration) {
   const kube::Handle timer = loop.after(duration, [this] { loop.stop(); });
   loop.run();
 }
-
-std::string ScriptedServer::Peer::read_request() const {
-  std::string text;
-  for (char byte = 0; !text.ends_with("\r\n\r\n"); text += byte) {
-    if (recv(socket, &byte, 1, 0) != 1) return "";
-  }
-  const std::string_view header = "Content-Length: ";
-  const size_t at = text.find(header);
-  std::string body(at == text.npos ? 0 : std::stoul(text.substr(at + header.size())), '\0');
-  if (!body.empty() && recv(socket, body.data(), body.size(), MSG_WAITALL) != std::ssize(body)) return "";
-  return text + body;
-}
-
-void ScriptedServer::Peer::write(std::string_view bytes) const {
-  ::send(socket, bytes.data(), bytes.size(), MSG_NOSIGNAL);
-}
-
-void ScriptedServer::Peer::reply(std::string_view body, int status) const {
-  write(absl::StrCat("HTTP/1.1 ", status, " Whatever\r\nContent-Length: ", body.size(), "\r\n\r\n", body));
-}
-
-void ScriptedServer::Peer::tunnel_to(int port) const {
-  const int upstream = ::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
-  const sockaddr_in address = loopback(port);
-  bool open = connect(upstream, reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0;
-  std::array<pollfd, 2> ends{{{.fd = socket, .events = POLLIN}, {.fd = upstream, .events = POLLIN}}};
-  while (open && poll(ends.data(), ends.size(), -1) > 0) {
-    open = ends[0].revents != 0 ? copy_some(socket, upstream) : copy_some(upstream, socket);
-  }
-  close(upstream);
-}
-
-ScriptedServer::ScriptedServer(std::function<void(const Peer&)> script)
-    : listener_(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0)) {
-  sockaddr_in address = loopback(0);
-  socklen_t size = sizeof address;
-  auto* generic = reinterpret_cast<sockaddr*>(&address);
-  if (bind(listener_, generic, size) != 0 || listen(listener_, SOMAXCONN) != 0 ||
-      getsockname(listener_, generic, &size) != 0) {
-    throw std::runtime_error("cannot listen on loopback");
-  }
-  port_ = ntohs(address.sin_port);
-  acceptor_ = std::thread([this, script = std::move(script)] {
-    std::vector<std::jthread> running;
-    for (int accepted = 0; (accepted = accept4(listener_, nullptr, nullptr, SOCK_CLOEXEC)) >= 0;) {
-      running.emplace_back([&script, peer = Peer{accepted, connections_++}] {
-        script(peer);
-        close(peer.socket);
-      });
-    }
-  });
-}
-
-ScriptedServer::~ScriptedServer() {
-  shutdown(listener_, SHUT_RDWR);
-  acceptor_.join();
-  close(listener_);
-}
-
-std::string ScriptedServer::url() const { return absl::StrCat("http://127.0.0.1:", port_); }
 
 }  // namespace muster::test

@@ -1,0 +1,1 @@
+muster_test(test-explain muster_explain muster_plugins muster_server)

@@ -12,7 +12,7 @@ namespace {
 using Catch::Matchers::ContainsSubstring;
 
 // A muster behind deploy/access.yaml. The API server takes no loopback address for an endpoint, so its
-// connections to the cluster go through a tunnel, which leads to each replica in turn.
+// connections to the cluster go through a tunnel, which leads each made-up address to a replica.
 struct BehindService {
   struct Printed {
     int exit_code;
@@ -26,12 +26,6 @@ struct BehindService {
     for (
         const char* object :
         {R"({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "other"}})",
-         R"({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "muster", "namespace": "kube-system"},
-                 "spec": {"containers": [{"name": "muster", "image": "muster"}]},
-                 "status": {"podIP": "192.0.2.1", "podIPs": [{"ip": "192.0.2.1"}]}})",
-         R"({"apiVersion": "v1", "kind": "Endpoints", "metadata": {"name": "muster", "namespace": "kube-system"},
-                 "subsets": [{"ports": [{"name": "https", "port": 10259}], "addresses": [{"ip": "192.0.2.1",
-                   "targetRef": {"kind": "Pod", "name": "muster", "namespace": "kube-system"}}]}]})",
          R"({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "Role", "metadata": {"name": "read-pods"},
                  "rules": [{"apiGroups": [""], "resources": ["pods"], "verbs": ["get", "list"]}]})",
          R"({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "RoleBinding", "metadata": {"name": "read-pods"},
@@ -39,6 +33,23 @@ struct BehindService {
                  "subjects": [{"kind": "User", "name": "nobody"}]})"}) {
       api.create(parse_json(object));
     }
+    Json::Array addresses;
+    for (const std::string index : {"0", "1"}) {
+      const std::string ip = "192.0.2.1" + index;
+      api.create(pod({.name = "replica-" + index,
+                      .extra = absl::StrCat(
+                          R"({"metadata": {"namespace": "kube-system"}, "spec": {"schedulerName": "none"}, )",
+                          R"("status": {"podIP": ")", ip, R"("}})")}));
+      addresses.emplace_back(Json::Object{
+          {"ip", ip},
+          {"targetRef",
+           Json::Object{{"kind", "Pod"}, {"namespace", "kube-system"}, {"name", "replica-" + index}}}});
+    }
+    Json endpoints = parse_json(
+        R"({"apiVersion": "v1", "kind": "Endpoints", "metadata": {"name": "muster", "namespace": "kube-system"}})");
+    endpoints["subsets"].push_back(Json::Object{
+        {"addresses", addresses}, {"ports", parse_json(R"([{"name": "https", "port": 10259}])")}});
+    api.create(endpoints);
   }
 
   Printed run(Command command, const std::string& user = kAdmin) {
@@ -81,22 +92,22 @@ struct BehindService {
   ScratchFolder folder;
   int runs = 0;
   std::array<std::atomic<int>, 2> ports;
-  test::ScriptedServer tunnel{[this](const test::ScriptedServer::Peer& peer) {
-    peer.read_request();
-    peer.write("HTTP/1.1 200 Connection established\r\n\r\n");
-    peer.tunnel_to(ports.at(peer.number % 2));
-  }};
-  ControlPlane cluster{
-      {.apiserver_flags = {
-           "--egress-selector-config-file=" +
-           folder
-               .write(
-                   "egress.yaml",
-                   absl::StrCat("{apiVersion: apiserver.k8s.io/v1beta1, kind: EgressSelectorConfiguration, "
-                                "egressSelections: [{name: cluster, connection: {proxyProtocol: HTTPConnect, "
-                                "transport: {tcp: {url: '",
-                                tunnel.url(), "'}}}}]}"))
-               .string()}}};
+  test::ScriptedServer tunnel{folder.path() / "tunnel", [this](const test::ScriptedServer::Peer& peer) {
+                                const bool second = peer.read_request().contains("192.0.2.11");
+                                peer.write("HTTP/1.1 200 Connection established\r\n\r\n");
+                                peer.tunnel_to(ports.at(second ? 1 : 0));
+                              }};
+  std::filesystem::path egress = folder.write("egress.yaml", R"(
+apiVersion: apiserver.k8s.io/v1beta1
+kind: EgressSelectorConfiguration
+egressSelections:
+  - name: cluster
+    connection:
+      proxyProtocol: HTTPConnect
+      transport:
+        uds:
+          udsName: )" + (folder.path() / "tunnel").string());
+  ControlPlane cluster{{.apiserver_flags = {"--egress-selector-config-file=" + egress.string()}}};
   Client& api = cluster.api();
 };
 

@@ -103,7 +103,7 @@ std::vector<Reason> reasons_of_nodes() {
          w.add(node("a", "gpu=1").label("rack=1"), node("b", "gpu=1").label("rack=2"),
                job("gpu=1", 2).within("rack").times(2));
        },
-       {"1 more node like a", "prefer the topology, and do not require it",
+       {"1 more node like b", "prefer the topology, and do not require it",
         "a minimum of 1 member instead of 2"}},
       {"an unknown shard",
        [](Asking&, World& w) { w.add(node("a", "gpu=8"), job().shard("h100").times(1)); },
@@ -252,7 +252,7 @@ std::vector<Reason> reasons_of_admission() {
          members[1].queue_name = Name("speech");
          w.add(node("a", "gpu=8"), members);
        },
-       {"put all members in queue vision"}},
+       {"put all members in queue speech"}},
   };
 }
 

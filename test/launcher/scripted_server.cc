@@ -8,6 +8,7 @@
 #include <netinet/in.h>
 #include <poll.h>
 #include <sys/socket.h>
+#include <sys/un.h>
 #include <unistd.h>
 
 namespace muster::test {
@@ -66,6 +67,20 @@ ScriptedServer::ScriptedServer(std::function<void(const Peer&)> script)
     throw std::runtime_error("cannot listen on loopback");
   }
   port_ = ntohs(address.sin_port);
+  accept_all(std::move(script));
+}
+
+ScriptedServer::ScriptedServer(const std::string& path, std::function<void(const Peer&)> script)
+    : listener_(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0)) {
+  sockaddr_un address{.sun_family = AF_UNIX};
+  path.copy(address.sun_path, sizeof address.sun_path - 1);
+  if (bind(listener_, reinterpret_cast<sockaddr*>(&address), sizeof address) != 0 ||
+      listen(listener_, SOMAXCONN) != 0)
+    throw std::runtime_error("cannot listen on " + path);
+  accept_all(std::move(script));
+}
+
+void ScriptedServer::accept_all(std::function<void(const Peer&)> script) {
   acceptor_ = std::thread([this, script = std::move(script)] {
     std::vector<std::jthread> running;
     for (int accepted = 0; (accepted = accept4(listener_, nullptr, nullptr, SOCK_CLOEXEC)) >= 0;) {

@@ -26,12 +26,16 @@ class ScriptedServer {
   };
 
   explicit ScriptedServer(std::function<void(const Peer&)> script);
+  // Listens on a Unix socket instead.
+  ScriptedServer(const std::string& path, std::function<void(const Peer&)> script);
   ~ScriptedServer();
 
   std::string url() const;
   int connections() const { return connections_; }
 
  private:
+  void accept_all(std::function<void(const Peer&)> script);
+
   int listener_;
   int port_ = 0;
   std::atomic<int> connections_ = 0;

@@ -21,7 +21,7 @@ namespace {
 constexpr std::array<std::string_view, 1> kApiVersions = {"muster.scheduler/v1"};
 constexpr std::array<std::string_view, 5> kKinds = {"SchedulerConfig", "Queue", "SchedulingShard",
                                                     "KubeSchedulerConfiguration", "List"};
-constexpr std::array<std::string_view, 1> kUnsupportedPlugins = {"GpuSharing"};
+constexpr std::string_view kGpuSharing = "GpuSharing";
 constexpr int kMaxPluginWeight = 1'000'000;
 
 enum class Scope { kScheduler, kShard };
@@ -47,9 +47,6 @@ PluginSettings read_plugin(const Field& field, const PluginTraits& plugin) {
 }
 
 std::string unknown_plugin(std::string_view name, std::span<const PluginTraits> plugins) {
-  if (std::ranges::contains(kUnsupportedPlugins, name)) {
-    return "this version of muster does not support this plugin";
-  }
   std::vector<std::string_view> names(plugins.size());
   std::ranges::transform(plugins, names.begin(), &PluginTraits::name);
   return absl::StrCat("unknown plugin; ", suggestion(name, names));
@@ -63,13 +60,33 @@ PluginSettingsByName read_plugins(const Field& field, std::span<const PluginTrai
       entry.fail(unknown_plugin(entry.key(), plugins));
       break;
     }
-    if (scope == Scope::kShard && !plugin->per_shard) {
+    if (scope == Scope::kShard && (!plugin->per_shard || plugin->name == kGpuSharing)) {
       entry.fail(absl::StrCat("a shard cannot override ", plugin->name,
                               ", which acts on all shards at once; set it in the SchedulerConfig"));
     }
-    settings.emplace(plugin->name, read_plugin(entry, *plugin));
+    if (plugin->name != kGpuSharing) settings.emplace(plugin->name, read_plugin(entry, *plugin));
   }
   return settings;
+}
+
+// To name the plugin is to switch it on, even with no settings.
+GpuSharingPolicy read_gpu_sharing(const Field& plugins) {
+  using enum GpuSharingPolicy::Mode;
+  GpuSharingPolicy policy;
+  if (!std::ranges::contains(plugins.entries(), kGpuSharing, &Field::key)) return policy;
+  const Field field = plugins[kGpuSharing];
+  field.allow_only(
+      {"enabled", "reservation", "namespace", "image", "runtimeClassName", "admission", "standInPods"});
+  constexpr std::array<std::string_view, 2> kModes = {"pod", "none"};
+  const bool numbers_only = field["reservation"].one_of("value", kModes) == "none";
+  if (field["namespace"].is_set()) policy.ns = read_label_safe_name(field["namespace"]);
+  policy.image = field["image"].text().value_or("");
+  policy.runtime_class = Name(field["runtimeClassName"].text().value_or(""));
+  const bool on = field["enabled"].boolean().value_or(true);
+  policy.admission = field["admission"].boolean().value_or(false) && on;
+  policy.stand_ins = field["standInPods"].boolean().value_or(false) && on;
+  policy.mode = !on ? kOff : numbers_only ? kNumbersOnly : kReservationPods;
+  return policy;
 }
 
 std::optional<EvictionPolicy::Scope> read_eviction_scope(const Field& field) {
@@ -115,6 +132,8 @@ class ConfigReader {
       config_.evict = chosen->evict;
       config_.gang_grace_period = chosen->gang_grace_period;
       config_.sharing = chosen->sharing;
+      config_.gpu_sharing = chosen->gpu_sharing;
+      config_.consolidate = chosen->consolidate;
     }
     check_queues(queues_, config_.shards);
     for (QueueDocument& document : queues_) config_.queues.push_back(std::move(document.queue));
@@ -128,6 +147,8 @@ class ConfigReader {
     std::optional<EvictionPolicy::Scope> evict;
     std::optional<absl::Duration> gang_grace_period;
     SharingPolicy sharing;
+    GpuSharingPolicy gpu_sharing;
+    bool consolidate = false;
   };
 
   void read_list(const Field& list) {
@@ -160,12 +181,14 @@ class ConfigReader {
       config_.shards.push_back(read_shard(name, spec, context_.plugins));
     } else {
       spec.allow_only({"plugins", "evict", "gangGracePeriod", "reserveAfter", "maxReservations",
-                       "requireDeclaredQueue", "gpuModelLabel", "usageHalfLife"});
+                       "requireDeclaredQueue", "gpuModelLabel", "usageHalfLife", "consolidate"});
       schedulers_.push_back({.name = name,
                              .plugins = read_plugins(spec["plugins"], context_.plugins, Scope::kScheduler),
                              .evict = read_eviction_scope(spec["evict"]),
                              .gang_grace_period = spec["gangGracePeriod"].duration(),
-                             .sharing = read_sharing(spec)});
+                             .sharing = read_sharing(spec),
+                             .gpu_sharing = read_gpu_sharing(spec["plugins"]),
+                             .consolidate = spec["consolidate"].boolean().value_or(false)});
     }
   }
 
@@ -213,8 +236,10 @@ bool reads_workloads(const Config& config) {
 }
 
 Policy policy_of(const Config& config, std::vector<Name> scheduler_names) {
-  Policy policy{
-      .scheduler_names = std::move(scheduler_names), .queues = config.queues, .sharing = config.sharing};
+  Policy policy{.scheduler_names = std::move(scheduler_names),
+                .queues = config.queues,
+                .sharing = config.sharing,
+                .gpu_sharing = config.gpu_sharing};
   for (const ShardConfig& shard : config.shards) policy.shards.push_back(shard.spec);
   EvictionPolicy& eviction = policy.eviction;
   if (!config.profiles.empty()) {
@@ -226,6 +251,7 @@ Policy policy_of(const Config& config, std::vector<Name> scheduler_names) {
     if (!profile.preempts) eviction.never_for.push_back(profile.scheduler);
   }
   eviction.scope = config.evict.value_or(eviction.scope);
+  eviction.consolidates = config.consolidate;
   eviction.gang_grace_period = config.gang_grace_period.value_or(eviction.gang_grace_period);
   return policy;
 }

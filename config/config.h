@@ -53,6 +53,8 @@ struct Config {
   std::optional<EvictionPolicy::Scope> evict;
   std::optional<absl::Duration> gang_grace_period;
   SharingPolicy sharing;
+  GpuSharingPolicy gpu_sharing;
+  bool consolidate = false;
 
   // Empty without a KubeSchedulerConfiguration. With one, these are the scheduler names to serve.
   std::vector<ProfileConfig> profiles;

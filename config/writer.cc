@@ -209,6 +209,8 @@ std::string defaults_document(std::span<const PluginTraits> plugins, const Plugi
         "Whose pods preemption may evict: own (those that name this scheduler), all or none.");
   field("gangGracePeriod", absl::FormatDuration(policy.eviction.gang_grace_period),
         "How long a started gang may stay below its minimum before it loses its protection.");
+  field("consolidate", yaml_flag(policy.eviction.consolidates),
+        "With true, preemptible pods are moved so that a waiting gang fits.");
   field("reserveAfter", sharing.reserve_after ? absl::FormatDuration(*sharing.reserve_after) : "never",
         "How long a gang waits before room is held for it: a duration such as 15m, or never.");
   field("maxReservations", sharing.max_reservations, "How many gangs may hold room at once.");
@@ -224,6 +226,12 @@ std::string defaults_document(std::span<const PluginTraits> plugins, const Plugi
       "  # to its weight. On a guard that also scores, `enabled: false` drops only the score.\n"
       "  plugins:\n";
   for (const PluginTraits& plugin : plugins) {
+    if (plugin.name == "GpuSharing") {
+      absl::StrAppend(&out,
+                      "    GpuSharing: {enabled: false, reservation: pod, namespace: ", policy.gpu_sharing.ns,
+                      ", admission: false, standInPods: false}  # Also takes image and runtimeClassName.\n");
+      continue;
+    }
     std::vector<std::string> facts;
     if (plugin.guards || plugin.scores) {
       facts.emplace_back(!plugin.scores ? "Guard." : plugin.guards ? "Guard and score." : "Score.");

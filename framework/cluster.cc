@@ -5,6 +5,8 @@
 
 #include <absl/functional/overload.h>
 
+#include "framework/gpu_ledger.h"
+
 namespace muster {
 namespace {
 
@@ -30,6 +32,15 @@ Replace<Info> labelled(const absl::flat_hash_map<Name, Labels>& known) {
   Replace<Info> list;
   for (const auto& [name, labels] : known) list.all.push_back({name, labels});
   return list;
+}
+
+// Its GPU is counted in the node's ledger, once with its sharers, and evicting it would free nothing.
+void count_as_keeper(PodInfo& pod) {
+  auto shape = std::make_shared<Shape>(*pod.shape);
+  shape->requests.add(Resources{{kSharedGpu, shape->requests[kSharedGpu]}}, -1);
+  shape->share = {.devices = 1};
+  pod.shape = std::move(shape);
+  pod.preemptible = false;
 }
 
 bool is_declared(const Cluster& cluster, const Name& queue_name) {
@@ -77,10 +88,17 @@ Pod* Cluster::find_pod(std::string_view uid) const { return find_owned(pods_, ui
 
 Gang* Cluster::find_gang(GangId id) const { return find_owned(gangs_, id); }
 
-Int128 Cluster::use_of(const Queue& queue, PoolId pool, const Name& resource) const {
+Exact Cluster::use_of(const Queue& queue, PoolId pool, const Name& resource) const {
   const Books& books = queue.books(pool);
   if (horizon_ == Horizon::kIdle) return 0;
   return books.used[resource] - (horizon_ == Horizon::kOnceLeft ? books.leaving[resource] : 0);
+}
+
+Load Cluster::load_of(const Pod& pod) const {
+  Load load;
+  load.add(pod.load());
+  if (!pod.claims.empty()) load.add(devices_.gpus_wanted(pod));
+  return load;
 }
 
 Usage Cluster::capacity(PoolId pool) const {
@@ -168,6 +186,8 @@ bool Cluster::absorb(Pod& pod, const PodInfo& info) {
 }
 
 void Cluster::set(PodInfo info) {
+  info.keeps_gpu = is_keeper(info);
+  if (info.keeps_gpu) count_as_keeper(info);
   info.shape = intern(std::move(info.shape));
   if (info.membership) declarations_.resolve(info);
   std::unique_ptr<Pod>& slot = pods_[info.ref.uid];
@@ -192,11 +212,13 @@ void Cluster::set(PodInfo info) {
   } else if (live && was_unbound && !pod.terminating) {
     node = old_node;  // Its binding may be on the way.
   }
+  if (!pod.keeps_gpu) pod.goes_with_sharers = pod.abandoned = false;
   if (node != old_node || (pod.nominated && !pod.bound_node.empty())) {
     pod.reservation = {};
     pod.nominated = pod.reserved = false;
   }
   attach(pod, node);
+  if (pod.shape->share.devices > 0) review_keepers(node != nullptr ? node : old_node);
   if (old_node != nullptr) nodes_.collect(*old_node);
   if (pod.condemned && (pod.terminating || !live)) budgets_.saw_leave(pod.ref);
 }
@@ -207,6 +229,7 @@ void Cluster::remove(const PodInfo& info) {
   Node* const node = pod->node;
   detach(*pod);
   if (node != nullptr) {
+    if (pod->shape->share.devices > 0) review_keepers(node);
     nodes_.collect(*node);
     news_.announce(bound_pods_changed_);
   }
@@ -259,6 +282,8 @@ void Cluster::mark_overdue(absl::Time now) {
 }
 
 void Cluster::set_prospects(Pod& pod, const Pools& home, bool futile) {
+  if (pod.node == nullptr && pod.shape->share.bytes > 0 && pod.gpu_share != share_of(pod))
+    recount(pod, [] {});
   if (pod.home == home && pod.futile == futile) return;
   // Neither counts while the pod is on a node.
   if (pod.node == nullptr) queues_.count(pod, -1, news_);
@@ -279,8 +304,9 @@ void Cluster::set_spare(Gang& gang, bool spare) {
 
 void Cluster::set(NodeInfo info) {
   const Node* old = nodes_.find(info.name);
-  const bool repooled = old != nullptr && old->pools != nodes_.pools_of(info);
-  rederive(repooled ? old->pods : std::vector<Pod*>(), [&] {
+  const bool recounted =
+      old != nullptr && (old->pools != nodes_.pools_of(info) || old->gpu_memory != gpu_memory_of(info));
+  rederive(recounted ? old->pods : std::vector<Pod*>(), [&] {
     if (nodes_.set(std::move(info))) news_.announce(nodes_changed_);
   });
 }
@@ -396,8 +422,40 @@ void Cluster::collect_gang(const Gang* gang) {
   gangs_.erase(GangId{gang->id});
 }
 
+bool Cluster::is_keeper(const PodInfo& pod) const {
+  static const std::array kKaiNamespaces = {Name("kai-resource-reservation"), Name("runai-reservation")};
+  return pod.keeps_gpu &&
+         (pod.gpus.front().group.empty() ? pod.ref.ns == policy_.gpu_sharing.ns
+                                         : std::ranges::contains(kKaiNamespaces, pod.ref.ns));
+}
+
+// So a search for victims sees a device come free with its last sharer, and a binding waits until it has.
+void Cluster::review_keepers(Node* node) {
+  for (Pod* keeper : node != nullptr ? node->pods : std::vector<Pod*>()) {
+    if (!keeper->keeps_gpu || !keeper->gpus.front().group.empty()) continue;
+    const bool shared = std::ranges::any_of(node->pods, [&](const Pod* pod) {
+      return !pod->keeps_gpu && !pod->bound_node.empty() &&
+             std::ranges::contains(pod->held_gpus(), keeper->gpus.front());
+    });
+    if (keeper->goes_with_sharers == shared && keeper->abandoned != shared) continue;
+    recount(*keeper, [&] {
+      keeper->goes_with_sharers = shared;
+      keeper->abandoned = !shared;
+    });
+  }
+}
+
+int64_t Cluster::share_of(const Pod& pod) const {
+  const std::map<int64_t, int>& sizes = nodes_.gpu_memories();
+  const int64_t memory = pod.node != nullptr ? pod.node->gpu_memory
+                         : sizes.empty()     ? 0
+                                             : sizes.rbegin()->first;
+  return size_on(pod.shape->share, memory) * pod.shape->share.devices;
+}
+
 void Cluster::attach(Pod& pod, Node* node) {
   pod.node = node;
+  pod.gpu_share = pod.shape->share.devices > 0 ? share_of(pod) : 0;
   queues_.count(pod, 1, news_);
   if (node == nullptr) return;
   nodes_.add_pod(*node, pod);
@@ -426,6 +484,13 @@ std::shared_ptr<const Shape> Cluster::intern(std::shared_ptr<const Shape> shape)
     auto resolved = std::make_shared<Shape>(*shape);
     const auto live = runtime_classes_.find(shape->runtime_class);
     resolved->runtime_class_selector = live != runtime_classes_.end() ? live->second : Labels();
+    shape = std::move(resolved);
+  }
+  const bool kept =
+      shape->share.devices > 0 && policy_.gpu_sharing.mode == GpuSharingPolicy::Mode::kReservationPods;
+  if (shape->share.kept != kept) {
+    auto resolved = std::make_shared<Shape>(*shape);
+    resolved->share.kept = kept;
     shape = std::move(resolved);
   }
   if (shapes_.size() >= collect_shapes_at_) {

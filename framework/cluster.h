@@ -77,7 +77,9 @@ class Cluster {
   const auto& queues() const { return queues_.by_name(); }
   const QueueTree& queue_tree() const { return queues_; }
   // What counts against a limit, at the Horizon that the cycle asks about.
-  Int128 use_of(const Queue& queue, PoolId pool, const Name& resource) const;
+  Exact use_of(const Queue& queue, PoolId pool, const Name& resource) const;
+  // What the pod comes to in its queue, with the fewest GPUs that its claims would add.
+  Load load_of(const Pod& pod) const;
   // What the nodes and their device slices offer.
   Usage capacity(PoolId pool = kWholeCluster) const;
   Pod* find_pod(std::string_view uid) const;
@@ -135,6 +137,10 @@ class Cluster {
   void attach(Pod& pod, Node* node);
   void detach(Pod& pod);
   void recount(Pod& pod, auto change);
+  int64_t share_of(const Pod& pod) const;
+  // Tells the reservation pods on the node whether they have sharers, outside any Transaction.
+  void review_keepers(Node* node);
+  bool is_keeper(const PodInfo& pod) const;
   std::shared_ptr<const Shape> intern(std::shared_ptr<const Shape> shape);
 
   Policy policy_;

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "framework/gpu_share.h"
 #include "framework/labels.h"
 #include "framework/pools.h"
 #include "framework/resources.h"
@@ -45,6 +46,9 @@ struct Node : NodeInfo {
   Pools pools;
   Usage leaving;      // The part of `requested` that departing pods hold.
   int nominated = 0;  // How many of its pods are.
+  std::vector<SharedGpu>
+      shared_gpus;         // Each counts as one GPU in `requested`, and in `leaving` for each sharer.
+  int64_t gpu_memory = 0;  // Of one device, in bytes. 0 if unknown.
 
   // Below 0 if the node has shrunk, or another scheduler has overfilled it.
   Int128 free(const Name& resource) const { return allocatable[resource] - requested[resource]; }

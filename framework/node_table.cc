@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "framework/gpu_ledger.h"
 #include "framework/pod.h"
 
 namespace muster {
@@ -64,6 +65,7 @@ bool NodeTable::set(NodeInfo info) {
   if (node.exists) count_in_totals(node, -1);
   static_cast<NodeInfo&>(node) = std::move(info);
   node.exists = true;
+  node.gpu_memory = gpu_memory_of(node);
   assign_pools(node);
   count_in_totals(node, 1);
   return matters;
@@ -77,6 +79,7 @@ bool NodeTable::remove(const Name& name) {
   node->exists = false;
   node->shard = Name();
   node->pools = {};
+  node->gpu_memory = 0;
   sorted_ = false;
   domains_.clear();
   journal_.record(node->id);
@@ -136,6 +139,8 @@ void NodeTable::count_in_totals(const Node& node, int sign) {
   for (PoolId pool : node.pools) capacity_[pool].add(node.allocatable, sign);
   lanes_[node.pools] += sign;
   if (lanes_[node.pools] == 0) lanes_.erase(node.pools);
+  if (node.gpu_memory > 0) gpu_memories_[node.gpu_memory] += sign;
+  std::erase_if(gpu_memories_, [](const auto& size) { return size.second == 0; });
   soft_taints_ += sign * std::ranges::count(node.taints, Effect::kPreferNoSchedule, &Taint::effect);
   for (const NodeImage& image : node.images) {
     int& nodes = image_counts_[image.name];
@@ -163,19 +168,21 @@ Node& NodeTable::ensure(const Name& name) {
 
 void NodeTable::add_pod(Node& node, Pod& pod) {
   node.pods.push_back(&pod);
-  if (pod.departing()) node.leaving.add(pod.shape->requests);
+  if (pod.departing()) pod.add_footprint(node.leaving);
   node.nominated += pod.nominated ? 1 : 0;
   node.requested.add(pod.shape->requests);
   node.scoring_requested.add(pod.shape->scoring_requests);
+  if (pod.shape->share.devices > 0) recount_shared_gpus(node);
   journal_.record(node.id);
 }
 
 void NodeTable::remove_pod(Node& node, Pod& pod) {
   std::erase(node.pods, &pod);
-  if (pod.departing()) node.leaving.add(pod.shape->requests, -1);
+  if (pod.departing()) pod.add_footprint(node.leaving, -1);
   node.nominated -= pod.nominated ? 1 : 0;
   node.requested.add(pod.shape->requests, -1);
   node.scoring_requested.add(pod.shape->scoring_requests, -1);
+  if (pod.shape->share.devices > 0) recount_shared_gpus(node);
   journal_.record(node.id);
 }
 

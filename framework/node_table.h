@@ -50,6 +50,8 @@ class NodeTable {
   uint64_t version() const { return version_; }
   bool any_soft_taint() const { return soft_taints_ > 0; }
   int nodes_with_image(const Name& image) const;
+  // How many nodes have GPUs of each known size of memory.
+  const std::map<int64_t, int>& gpu_memories() const { return gpu_memories_; }
   const Journal& journal() const { return journal_; }
 
   // Each returns whether a pod may now fit where it did not, or the reverse. No pod may be on a node
@@ -85,6 +87,7 @@ class NodeTable {
   int soft_taints_ = 0;
   std::vector<Usage> capacity_ = std::vector<Usage>(1);  // By PoolId.
   std::map<Pools, int> lanes_;
+  std::map<int64_t, int> gpu_memories_;
   absl::flat_hash_map<Name, int> image_counts_;
 
   mutable bool sorted_ = true;

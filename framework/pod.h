@@ -11,6 +11,7 @@
 #include <absl/time/time.h>
 
 #include "framework/labels.h"
+#include "framework/load.h"
 #include "framework/pod_claims.h"
 #include "framework/pod_volumes.h"
 #include "framework/pools.h"
@@ -134,6 +135,11 @@ struct PodInfo {
   // Why its gang is not known yet, such as a PodGroup that has not been seen.
   std::string undeclared;
 
+  std::vector<GpuId> gpus;            // If it is bound: the devices that it shares, or the one that it keeps.
+  bool keeps_gpu = false;             // A reservation pod, if the Cluster finds it in a namespace for those.
+  bool has_device_reference = false;  // A container reads kGpuIdsAnnotation.
+  bool names_gpu_groups = false;      // It has kGpuGroupsAnnotation.
+
   // Why muster cannot schedule this pod as written: a malformed key, or a rule that it cannot check.
   std::string invalid;
 
@@ -145,6 +151,8 @@ struct Reservation {
   std::map<std::string, std::string> annotations;  // Written together with the binding.
   VolumeChoices volumes;
   DeviceChoices devices;
+  std::vector<GpuId> gpus;
+  bool keeps_gpus = false;  // Each needs a reservation pod.
 
   bool operator==(const Reservation&) const = default;
 };
@@ -173,6 +181,12 @@ struct Pod : PodInfo {
   bool condemned = false;                          // Its eviction has been decided.
   absl::Time spared_until = absl::InfinitePast();  // After an eviction of it was refused.
 
+  // Its share of GPUs in billionths. While it has no node, a share of memory counts as of the largest GPU.
+  int64_t gpu_share = 0;
+  // A reservation pod of muster's: while its device has sharers, and after, when it is about to be deleted.
+  bool goes_with_sharers = false;
+  bool abandoned = false;
+
   // What a Plan last said of this pod, while it waits.
   std::shared_ptr<const Wait> reported;
   int attempts = 0;
@@ -186,8 +200,15 @@ struct Pod : PodInfo {
   }
   // Placed by this process, and not yet seen bound.
   bool planned() const { return node != nullptr && bound_node.empty() && !nominated; }
-  bool leaving() const { return terminating || condemned; }
+  bool leaving() const { return terminating || condemned || abandoned; }
   bool departing() const { return leaving() && !overdue; }
+  PodLoad load() const { return {shape->requests, gpu_share}; }
+  const std::vector<GpuId>& held_gpus() const { return gpus.empty() ? reservation.gpus : gpus; }
+  // Adds the most that its going could free on its node.
+  void add_footprint(Usage& usage, int sign = 1) const {
+    usage.add(shape->requests, sign);
+    if (shape->share.devices > 0) usage.add(Resources{{kSharedGpu, shape->share.devices}}, sign);
+  }
 };
 
 }  // namespace muster

@@ -74,6 +74,7 @@ struct EvictionPolicy {
   // How long a started gang may stay below its minimum before it loses its protection.
   absl::Duration gang_grace_period = absl::Minutes(10);
   std::vector<Name> never_for;  // The scheduler names whose pods evict nobody.
+  bool consolidates = false;    // Pods may be moved to make room.
 
   bool operator==(const EvictionPolicy&) const = default;
 };
@@ -88,12 +89,26 @@ struct SharingPolicy {
   bool operator==(const SharingPolicy&) const = default;
 };
 
+struct GpuSharingPolicy {
+  enum class Mode { kOff, kNumbersOnly, kReservationPods };
+
+  Mode mode = Mode::kOff;
+  Name ns{"kube-system"};  // For reservation and stand-in pods.
+  std::string image;       // Of those. Empty for muster's own.
+  Name runtime_class;
+  bool admission = false;
+  bool stand_ins = false;
+
+  bool operator==(const GpuSharingPolicy&) const = default;
+};
+
 struct Policy {
   std::vector<Name> scheduler_names;
   std::vector<QueueSpec> queues;
   std::vector<ShardSpec> shards;
   EvictionPolicy eviction;
   SharingPolicy sharing;
+  GpuSharingPolicy gpu_sharing;
 
   bool operator==(const Policy&) const = default;
 };

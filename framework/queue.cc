@@ -5,8 +5,8 @@
 
 namespace muster {
 
-Usage Books::kept() const {
-  Usage kept = used;
+Load Books::kept() const {
+  Load kept = used;
   kept.add(leaving, -1);
   kept.add(reserved, -1);
   return kept;
@@ -31,7 +31,7 @@ bool Queue::has_limit() const {
 
 namespace {
 
-Cover cover_on_top(const Queue& queue, const Usage& ask, const Pools& where) {
+Cover cover_on_top(const Queue& queue, const Load& ask, const Pools& where) {
   return queue.cover(ask, where, [&](PoolId pool, const Name& resource) {
     return queue.books(pool).kept(resource) + ask[resource];
   });
@@ -39,11 +39,11 @@ Cover cover_on_top(const Queue& queue, const Usage& ask, const Pools& where) {
 
 }  // namespace
 
-bool Queue::exceeds_quota(const Usage& ask, const Pools& where) const {
+bool Queue::exceeds_quota(const Load& ask, const Pools& where) const {
   return cover_on_top(*this, ask, where) == Cover::kBeyond;
 }
 
-bool Queue::within_quota(const Usage& ask, const Pools& where) const {
+bool Queue::within_quota(const Load& ask, const Pools& where) const {
   return cover_on_top(*this, ask, where) == Cover::kWithin;
 }
 
@@ -53,12 +53,12 @@ Amounts<double> Queue::surplus(PoolId pool) const {
   // A quota of GPUs also covers the cpu and memory that run beside them, in the same proportion.
   std::optional<double> covered;
   for (const auto& [resource, amount] : guaranteed) {
-    if (const Int128 kept = in.kept(resource); kept > 0)
+    if (const Exact kept = in.kept(resource); kept > 0)
       covered = std::min(covered.value_or(1), static_cast<double>(amount) / static_cast<double>(kept));
   }
   Amounts<double> surplus;
   for (const auto& [resource, used_at_all] : in.used) {
-    const Int128 kept = in.kept(resource);
+    const Exact kept = in.kept(resource);
     const double beyond = guaranteed.lists(resource) ? static_cast<double>(kept - guaranteed[resource])
                                                      : static_cast<double>(kept) * (1 - covered.value_or(0));
     if (beyond > 0 && resource != kPods) surplus.set(resource, beyond);

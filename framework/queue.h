@@ -15,15 +15,15 @@ namespace muster {
 
 // What the pods of a queue and of all queues below it come to, in one pool.
 struct Books {
-  Usage used;      // By those on nodes, with any room that is held for them.
-  Usage leaving;   // The part of `used` that is on its way out.
-  Usage reserved;  // The part of `used` that is held for gangs that have waited long.
-  Usage wanted;    // By those that wait, have no room and could start.
+  Load used;      // By those on nodes, with any room that is held for them.
+  Load leaving;   // The part of `used` that is on its way out.
+  Load reserved;  // The part of `used` that is held for gangs that have waited long.
+  Load wanted;    // By those that wait, have no room and could start.
 
   // What counts against quotas and shares.
-  Int128 kept(const Name& resource) const { return used[resource] - leaving[resource] - reserved[resource]; }
-  Usage kept() const;
-  Int128 demand(const Name& resource) const { return used[resource] - leaving[resource] + wanted[resource]; }
+  Exact kept(const Name& resource) const { return used[resource] - leaving[resource] - reserved[resource]; }
+  Load kept() const;
+  Exact demand(const Name& resource) const { return used[resource] - leaving[resource] + wanted[resource]; }
 };
 
 // How a quota stands to some pods. The later of two outweighs the earlier.
@@ -60,7 +60,7 @@ struct Queue : QueueSpec, Books {
 
   int pinned_nominees = 0;          // Its own pods that hold room and are not preemptible.
   int pods = 0;                     // Its own, on nodes or not.
-  std::map<Name, Usage> kept_by;    // By user, if it has a user label.
+  std::map<Name, Load> kept_by;     // By user, if it has a user label.
   Amounts<double> recent;           // Its recent use beyond quota, as shares of the cluster.
   Topic changed;                    // Announced for a change to `used`.
   const Queue* guardian = nullptr;  // The nearest with a quota, from this one up.
@@ -89,8 +89,7 @@ struct Queue : QueueSpec, Books {
   bool has_quota() const;
   bool has_limit() const;
   // Adds `sign` times `amounts` to one part of the Books in each of `where`, here and in all queues above.
-  template <typename Amount>
-  void charge(Usage Books::* part, const Pools& where, const Amounts<Amount>& amounts, int sign) {
+  void charge(Load Books::* part, const Pools& where, const auto& amounts, int sign) {
     for (Queue* queue = this; queue != nullptr; queue = queue->above) {
       for (PoolId pool : where) (queue->books(pool).*part).add(amounts, sign);
     }
@@ -112,9 +111,9 @@ struct Queue : QueueSpec, Books {
     return result;
   }
   // Whether `ask`, on top of what is kept, would pass the quota.
-  bool exceeds_quota(const Usage& ask, const Pools& where = {}) const;
+  bool exceeds_quota(const Load& ask, const Pools& where = {}) const;
   // Whether `ask` includes something that the quota names, and does not exceed it.
-  bool within_quota(const Usage& ask, const Pools& where = {}) const;
+  bool within_quota(const Load& ask, const Pools& where = {}) const;
 
   // What it keeps beyond its quota.
   Amounts<double> surplus(PoolId pool = kWholeCluster) const;
@@ -127,8 +126,7 @@ struct Queue : QueueSpec, Books {
 int common_depth(const Queue& a, const Queue& b);
 
 // The largest share of `capacity` that `amounts` has of any resource but `pods`.
-template <typename Amount>
-double dominant_share(const Amounts<Amount>& amounts, const Usage& capacity) {
+double dominant_share(const auto& amounts, const Usage& capacity) {
   double share = 0;
   for (const auto& [resource, amount] : amounts) {
     if (resource != kPods && capacity[resource] > 0)

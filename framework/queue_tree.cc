@@ -22,7 +22,7 @@ void inherit(Queue& queue, const Queue& parent) {
 
 EvictionLine& line_of(Queue& queue, const Pod& pod) {
   const bool coverable = queue.guardian != nullptr &&
-                         queue.guardian->cover(pod.shape->requests, pod.node->pools,
+                         queue.guardian->cover(pod.load(), pod.node->pools,
                                                [](PoolId, const Name&) { return 0; }) == Cover::kWithin;
   return coverable ? queue.guarded : queue.unguarded;
 }
@@ -102,7 +102,7 @@ void QueueTree::leave(Queue& queue) {
 
 void QueueTree::count(Pod& pod, int sign, News& news) {
   Queue& queue = pod.queue != nullptr ? *pod.queue : outsiders_;
-  const Resources& requests = pod.shape->requests;
+  const PodLoad requests = pod.load();
   if (pod.node == nullptr) {
     if (!pod.waiting() || pod.futile) return;
     queue.charge(&Books::wanted, pod.home, requests, sign);

@@ -39,8 +39,7 @@ class Amounts {
   void set(const Name& name, Amount amount) { slot(name)->second = amount; }
 
   // Adds `sign` times `other`. A total of 0 is dropped, so that taking away undoes adding exactly.
-  template <typename Other>
-  void add(const Amounts<Other>& other, int sign = 1) {
+  void add(const auto& other, int sign = 1) {
     for (const auto& [name, amount] : other) {
       const auto entry = slot(name);
       entry->second += Amount{amount} * sign;
@@ -84,9 +83,8 @@ inline int64_t amount_of(const Name& resource, Quantity quantity) {
 // An amount as a person would write it: `1500m`, `8Gi`, `4`.
 std::string format_amount(const Name& resource, Int128 amount);
 
-template <typename Amount>
-Int128 gpus_in(const Amounts<Amount>& amounts) {
-  Int128 total = 0;
+auto gpus_in(const auto& amounts) {
+  decltype(amounts[kPods] + Int128{}) total = 0;
   for (const Name& gpu : kGpuResources) total += amounts[gpu];
   return total;
 }

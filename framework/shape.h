@@ -6,6 +6,7 @@
 #include <optional>
 #include <vector>
 
+#include "framework/gpu_share.h"
 #include "framework/labels.h"
 #include "framework/resources.h"
 #include "framework/taint.h"
@@ -36,6 +37,7 @@ struct Shape {
   Name runtime_class;
   // The live RuntimeClass's node selector. The Cluster fills it in.
   Labels runtime_class_selector;
+  GpuShare share;  // A pod that has one requests no whole GPU.
 
   bool selects(const Name& node_name, const Labels& node_labels) const {
     return node_labels.includes(node_selector) &&
@@ -46,7 +48,7 @@ struct Shape {
   template <typename Hash>
   friend Hash AbslHashValue(Hash hash, const Shape& s) {
     return Hash::combine(std::move(hash), s.requests, s.scoring_requests, s.node_selector, s.node_affinity,
-                         s.tolerations, s.host_ports, s.runtime_class, s.runtime_class_selector);
+                         s.tolerations, s.host_ports, s.runtime_class, s.runtime_class_selector, s.share);
   }
 };
 

@@ -28,8 +28,7 @@ struct PoolLimit final : ClusterFilter {
   }
 
   static Verdict check(const Cluster& cluster, const Pod& pod, const Queue& queue, const Pools& lane) {
-    Usage ask = pod.claims.empty() ? Usage() : cluster.devices().gpus_wanted(pod);
-    ask.add(pod.shape->requests);
+    const Load ask = cluster.load_of(pod);
     auto use = [&](PoolId pool, const Name& resource) {
       return cluster.use_of(queue, pool, resource) + ask[resource];
     };

@@ -16,7 +16,7 @@ class QueueLimit final : public Admit {
  public:
   std::optional<Wait> admit(const Cluster& cluster, std::span<Pod* const> pods, Topics& read) const override {
     const bool pinned = !std::ranges::all_of(pods, &Pod::preemptible);
-    std::optional<Load> load;
+    std::optional<Burden> load;
     for (const Queue* queue = pods.front()->queue; queue != nullptr; queue = queue->above) {
       const bool holds_room = queue->pinned_nominees > 0;
       if (!queue->has_limit() && !holds_room && (!pinned || queue != pods.front()->queue)) continue;
@@ -35,47 +35,54 @@ class QueueLimit final : public Admit {
   }
 
  private:
+  // Like a GpuAsk, but of all resources.
+  struct Part {
+    Load total;
+    Load counted;
+    bool open = false;
+  };
+
   // What some pods come to in each pool that they are in, or are sure to go to.
-  struct Load {
-    Load(const Cluster& cluster, std::span<Pod* const> pods) {
+  struct Burden {
+    Burden(const Cluster& cluster, std::span<Pod* const> pods) {
       std::map<PoolId, std::vector<const Pod*>> claimants;
       for (const Pod* pod : pods) {
         for (PoolId pool : pod->node != nullptr ? pod->node->pools : pod->home) {
-          GpuAsk& part = by_pool[pool];
-          part.total.add(pod->shape->requests);
-          if (pod->node != nullptr) part.counted.add(pod->shape->requests);
+          Part& part = by_pool[pool];
+          part.total.add(pod->load());
+          if (pod->node != nullptr) part.counted.add(pod->load());
           if (!pod->claims.empty()) claimants[pool].push_back(pod);
         }
       }
       for (const auto& [pool, some] : claimants) {
         const GpuAsk claimed = cluster.devices().gpus_for(some);
-        GpuAsk& part = by_pool[pool];
+        Part& part = by_pool[pool];
         part.total.add(claimed.total);
         part.counted.add(claimed.counted);
         part.open = claimed.open;
       }
     }
 
-    std::map<PoolId, GpuAsk> by_pool;
+    std::map<PoolId, Part> by_pool;
   };
 
-  static Int128 use_with(const Cluster& cluster, const Queue& queue, PoolId pool, const GpuAsk& ask,
-                         const Name& resource) {
-    return std::max<Int128>(cluster.use_of(queue, pool, resource) - ask.counted[resource], 0) +
+  static Exact use_with(const Cluster& cluster, const Queue& queue, PoolId pool, const Part& ask,
+                        const Name& resource) {
+    return std::max<Exact>(cluster.use_of(queue, pool, resource) - ask.counted[resource], 0) +
            ask.total[resource];
   }
 
   // Reserved room is held under a limit, but takes nothing from a quota.
-  static Int128 quota_use_with(const Cluster& cluster, const Queue& queue, PoolId pool, const GpuAsk& ask,
-                               const Name& resource) {
+  static Exact quota_use_with(const Cluster& cluster, const Queue& queue, PoolId pool, const Part& ask,
+                              const Name& resource) {
     return std::max(use_with(cluster, queue, pool, ask, resource) - queue.books(pool).reserved[resource],
                     ask.total[resource]);
   }
 
-  static std::optional<Wait> past_limit(const Cluster& cluster, const Queue& queue, const Load& load) {
+  static std::optional<Wait> past_limit(const Cluster& cluster, const Queue& queue, const Burden& load) {
     for (const auto& [pool, ask] : load.by_pool) {
       for (const auto& [resource, limit] : queue.limit_in(pool)) {
-        const Int128 use = use_with(cluster, queue, pool, ask, resource);
+        const Exact use = use_with(cluster, queue, pool, ask, resource);
         if (ask.total[resource] == 0 || use <= limit) continue;
         const bool for_held_room = use - queue.books(pool).reserved[resource] <= limit;
         return wait_for_queue(format_amount(resource, ask.total[resource]), " more ", resource,
@@ -87,13 +94,12 @@ class QueueLimit final : public Admit {
     return std::nullopt;
   }
 
-  static bool takes_held_quota(const Cluster& cluster, const Queue& queue, const Load& load) {
+  static bool takes_held_quota(const Cluster& cluster, const Queue& queue, const Burden& load) {
     for (const auto& [pool, ask] : load.by_pool) {
       for (const auto& [resource, quota] : queue.quota_in(pool)) {
         if (ask.total[resource] == 0 || use_with(cluster, queue, pool, ask, resource) <= quota) continue;
         for (const Pod* pod : queue.guarded | std::views::take_while(&Pod::nominated)) {
-          if (!pod->preemptible && pod->shape->requests[resource] > 0 && pod->node->pools.contains(pool))
-            return true;
+          if (!pod->preemptible && pod->load()[resource] > 0 && pod->node->pools.contains(pool)) return true;
         }
       }
     }
@@ -107,10 +113,10 @@ class QueueLimit final : public Admit {
                         "\"");
   }
 
-  static bool within_quota(const Cluster& cluster, std::span<Pod* const> pods, const Load& load) {
+  static bool within_quota(const Cluster& cluster, std::span<Pod* const> pods, const Burden& load) {
     const Pod& first = *pods.front();
     const Queue& queue = *first.queue;
-    const GpuAsk& all = load.by_pool.at(kWholeCluster);
+    const Part& all = load.by_pool.at(kWholeCluster);
     // One member, such as a launcher, need not ask for what the quota names: its fellows may. Claims that
     // have no devices yet may still bring it.
     const bool lenient =
@@ -134,9 +140,8 @@ class QueueLimit final : public Admit {
     };
     Cover cover = Cover::kUnnamed;
     for (const Pod* pod : pods) {
-      Usage ask = pod->claims.empty() ? Usage() : cluster.devices().gpus_for(std::array{pod}).total;
-      ask.add(pod->shape->requests);
-      cover = std::max(cover, queue.cover(ask, pod->node != nullptr ? pod->node->pools : pod->home, use));
+      cover = std::max(cover, queue.cover(cluster.load_of(*pod),
+                                          pod->node != nullptr ? pod->node->pools : pod->home, use));
     }
     return passes(cover);
   }

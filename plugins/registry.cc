@@ -63,6 +63,7 @@ const std::vector<Entry>& entries() {
       plugin<QueueLimit>("QueueLimit"),
       plugin<PoolLimit>("PoolLimit"),
       plugin<GpuPacking>("GpuPacking", 5),
+      plugin<GpuSharing>("GpuSharing"),
   };
   return kEntries;
 }

@@ -92,7 +92,7 @@ PodInfo decode_pod(const wire::Pod& pod) {
       .revision = {metadata.resource_version, condition_of(pod.status), Name(pod.status.nominated_node_name)},
       .scheduler = Name(pod.spec.scheduler_name),
       .labels = cache::labels_of(metadata.labels),
-      .shape = std::move(shape),
+      .shape = shape,
       .bound_node = Name(pod.spec.node_name),
       .relations = cache::relations_of(pod),
       .images = images_of(pod.spec),
@@ -109,7 +109,7 @@ PodInfo decode_pod(const wire::Pod& pod) {
       .bound_at = binding_time(pod),
       .grace_period = absl::Seconds(std::max<int64_t>(pod.spec.termination_grace_period_seconds, 0)),
       .controller = controller_of(metadata)};
-  cache::read_keys(pod, std::move(requests.invalid), info);
+  cache::read_keys(pod, std::move(requests.invalid), *shape, info);
   return info;
 }
 

@@ -11,7 +11,7 @@
 
 #include "config/messages.h"
 #include "scheduler/cache/dialects.h"
-#include "scheduler/cache/keys.h"
+#include "scheduler/cache/gpu_keys.h"
 
 namespace muster::cache {
 namespace {
@@ -26,7 +26,6 @@ constexpr std::string_view kUseWholeGpus = "remove it, and request whole GPUs";
 struct Key {
   std::string_view name;  // After kPrefix.
   std::string_view place;
-  std::string_view instead;  // Set if this version cannot honour the key: what the user can do.
 };
 
 constexpr auto kKeys = std::to_array<Key>({
@@ -38,17 +37,19 @@ constexpr auto kKeys = std::to_array<Key>({
     {"role", kLabel},
     {"role-min-members", kAnnotation},
     {"require-topology", kAnnotation},
-    {"gpu-fraction", kAnnotation, kUseWholeGpus},
-    {"gpu-memory", kAnnotation, kUseWholeGpus},
+    {"gpu-fraction", kAnnotation},
+    {"gpu-memory", kAnnotation},
     {"prefer-topology", kAnnotation},
     {"max-runtime", kAnnotation},
     {"gpu-devices", kAnnotation},
+    {"gpu-groups", kAnnotation},
+    {"gpu-ids", kAnnotation},
+    {"reserved-gpu", kLabel},
 });
 
 constexpr std::array kOrdinalLabels = {"training.kubeflow.org/replica-index",
                                        "leaderworkerset.sigs.k8s.io/worker-index",
                                        "apps.kubernetes.io/pod-index"};
-constexpr std::array kSharingAnnotations = {"gpu-fraction", "gpu-memory", "gpu-fraction-num-devices"};
 constexpr std::array kSharingResources = {"gpu.intel.com/millicores", "gpu.intel.com/memory.max",
                                           "gpu.intel.com/tiles"};
 
@@ -67,7 +68,6 @@ std::string check_names(const kube::StringMap& entries, std::string_view place) 
       return absl::StrCat(place, " ", in_quotes(full_name), " is not one of the keys under ", kPrefix, ": ",
                           nearest_key(name));
     }
-    if (!key->instead.empty()) return unsupported(absl::StrCat(place, " ", full_name), key->instead);
     if (key->place != place) {
       return absl::StrCat(full_name, " is among the pod's ", place, "s: move it to metadata.", key->place,
                           "s");
@@ -143,10 +143,7 @@ std::optional<int32_t> ordinal_of(const Keys& keys, std::string_view pod_name) {
 }
 
 // A rule of Kubernetes or of another scheduler that the pod needs and muster would ignore, or nothing.
-std::string unchecked_rule(const Keys& keys, const Resources& requests) {
-  for (const char* key : kSharingAnnotations) {
-    if (const KeyValue share = keys.annotation(key)) return unsupported(share.where(), kUseWholeGpus);
-  }
+std::string unchecked_rule(const Resources& requests) {
   for (const auto& [resource, amount] : requests) {
     if (std::ranges::contains(kSharingResources, resource.text())) {
       return unsupported(absl::StrCat("the request for ", resource), kUseWholeGpus);
@@ -157,7 +154,7 @@ std::string unchecked_rule(const Keys& keys, const Resources& requests) {
 
 }  // namespace
 
-void read_keys(const wire::Pod& pod, std::string other_problem, PodInfo& info) {
+void read_keys(const wire::Pod& pod, std::string other_problem, Shape& shape, PodInfo& info) {
   Membership membership;
   GangTerms& own = membership.own;
   const Keys keys(pod.metadata, own.invalid);
@@ -177,8 +174,9 @@ void read_keys(const wire::Pod& pod, std::string other_problem, PodInfo& info) {
 
   read_dialects(pod, keys, keys.annotation(kMinMembersAnnotation).is("all"), membership, info);
   check_minimums(keys, membership);
+  read_gpu_keys(pod.metadata, keys, shape, info);
   keys.fail(std::move(other_problem));
-  keys.fail(unchecked_rule(keys, info.shape->requests));
+  keys.fail(unchecked_rule(info.shape->requests));
   if (!membership.gang.empty()) info.ordinal = ordinal_of(keys, pod.metadata.name);
   membership.settle_alone(info);
   if (!membership.referrals.empty()) info.membership = std::make_shared<Membership>(std::move(membership));

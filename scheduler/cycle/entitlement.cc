@@ -2,33 +2,29 @@
 
 #include <algorithm>
 
+#include "framework/gpu_ledger.h"
+
 namespace muster {
 namespace {
 
 // Shares are not whole numbers, and their sums are rounded.
-bool is_above(Int128 amount, double share) { return static_cast<double>(amount) > share * (1 + 1e-9) + 1e-6; }
-bool is_below(Int128 amount, double share) { return static_cast<double>(amount) < share * (1 - 1e-9) - 1e-6; }
-
-Usage use_of_pod(const Pod& pod, const Devices& devices) {
-  Usage use = pod.claims.empty() ? Usage() : devices.gpus_for(std::array{&pod}).total;
-  use.add(pod.shape->requests);
-  return use;
-}
+bool is_above(Exact amount, double share) { return static_cast<double>(amount) > share * (1 + 1e-9) + 1e-6; }
+bool is_below(Exact amount, double share) { return static_cast<double>(amount) < share * (1 - 1e-9) - 1e-6; }
 
 // What the pods use in a pool, and the part of that which their queue does not count as kept.
 struct Part {
   Part(std::span<Pod* const> pods, PoolId pool) {
     for (const Pod* pod : pods) {
       if (!pod->node->pools.contains(pool)) continue;
-      all.add(pod->shape->requests);
-      if (pod->reserved) reserved.add(pod->shape->requests);
+      all.add(pod->load());
+      if (pod->reserved) reserved.add(pod->load());
     }
   }
 
-  Int128 kept(const Name& resource) const { return all[resource] - reserved[resource]; }
+  Exact kept(const Name& resource) const { return all[resource] - reserved[resource]; }
 
-  Usage all;
-  Usage reserved;
+  Load all;
+  Load reserved;
 };
 
 bool passes_any_quota(const Queue& queue) {
@@ -55,8 +51,15 @@ Ground Entitlement::against(const Queue& own, const Queue& other) const {
 
 void Ask::add(const Cluster& cluster, const Pod& pod) {
   home = amounts.empty() ? pod.home : home.common_with(pod.home);
-  amounts.add(pod.shape->requests);
+  amounts.add(pod.load());
   if (!pod.claims.empty()) amounts.add(cluster.devices().gpus_wanted(pod));
+  // A share of memory answers for the smallest GPU that holds it, or it could reclaim and end up above its
+  // quota.
+  const GpuShare& share = pod.shape->share;
+  const std::map<int64_t, int>& sizes = cluster.nodes().gpu_memories();
+  if (const auto smallest = sizes.lower_bound(share.bytes); share.bytes > 0 && smallest != sizes.end())
+    amounts.add(Load{
+        {kSharedGpu, Exact::billionths(size_on(share, smallest->first) * share.devices - pod.gpu_share)}});
 }
 
 bool could_be_within_quota(const Cluster& cluster, const Queue& queue, const Ask& ask) {
@@ -137,15 +140,15 @@ Entitlements::Excesses Entitlements::excesses() {
     const Shares& fair = shares(pool);
     for (const auto& [name, queue] : cluster_.queues()) {
       for (const auto& [resource, quota] : queue->quota_in(pool)) {
-        if (const Int128 excess = queue->books(pool).kept(resource) - quota; excess > 0)
+        if (const Exact excess = queue->books(pool).kept(resource) - quota; excess > 0)
           found[{name, pool, resource, Bound::kQuota}] = static_cast<double>(excess);
       }
       for (const Name& resource : fair.resources()) {
-        const Int128 kept = queue->books(pool).kept(resource);
+        const Exact kept = queue->books(pool).kept(resource);
         if (is_above(kept, fair.of(*queue, resource)))
           found[{name, pool, resource, Bound::kShare}] =
               static_cast<double>(kept) - fair.of(*queue, resource);
-        const Int128 own = kept_by_own_pods(*queue, pool, resource);
+        const Exact own = kept_by_own_pods(*queue, pool, resource);
         if (!queue->below.empty() && is_above(own, fair.of_own_pods(*queue, resource)))
           found[{name, pool, resource, Bound::kShareOfOwnPods}] =
               static_cast<double>(own) - fair.of_own_pods(*queue, resource);
@@ -210,7 +213,7 @@ bool Allowance::would_come_back(const Pod& pod) const {
   // The teammate may be waiting.
   return std::ranges::any_of(queue.quota, [&](const auto& quota) {
     return queue.wanted[quota.first] > 0 && queue.kept(quota.first) < quota.second &&
-           pod.shape->requests[quota.first] == 0;
+           pod.load()[quota.first] == 0;
   });
 }
 
@@ -221,13 +224,13 @@ bool Allowance::is_borrowed(std::span<Pod* const> pods) const {
   for (const Queue* level = queue.guardian; level != nullptr && level->depth > common; level = level->above) {
     std::map<PoolId, Part> parts;
     auto use = [&](PoolId pool, const Name& resource) {
-      const Int128 held =
+      const Exact held =
           pods.front()->reserved ? parts.try_emplace(pool, pods, pool).first->second.reserved[resource] : 0;
       return level->books(pool).kept(resource) - taken(*level, pool, resource) + held;
     };
     Cover cover = Cover::kUnnamed;
     for (const Pod* pod : pods)
-      cover = std::max(cover, level->cover(use_of_pod(*pod, entitlements_.devices()), pod->node->pools, use));
+      cover = std::max(cover, level->cover(entitlements_.cluster().load_of(*pod), pod->node->pools, use));
     if (cover == Cover::kWithin) return false;
   }
   return true;
@@ -251,14 +254,14 @@ bool Allowance::leaves_share(std::span<Pod* const> pods) const {
   auto keeps_quota = [&](const Queue& level) {
     for (PoolId in = 0; in <= level.accounts.size(); ++in) {
       for (const auto& [resource, quota] : level.quota_in(in)) {
-        const Int128 lost = Part(pods, in).kept(resource);
+        const Exact lost = Part(pods, in).kept(resource);
         if (lost > 0 && left(level, in, resource) - lost < quota) return false;
       }
     }
     return true;
   };
   auto keeps_share = [&](const Name& resource) {
-    const Int128 own = kept_by_own_pods(queue, pool, resource) - taken(queue, pool, resource, true);
+    const Exact own = kept_by_own_pods(queue, pool, resource) - taken(queue, pool, resource, true);
     return ask_.amounts[resource] > 0 && part.all[resource] > 0 &&
            !is_below(own - part.kept(resource), fair.of_own_pods(queue, resource)) &&
            on_each_level([&](const Queue& level) {
@@ -273,7 +276,7 @@ void Allowance::take(std::span<Pod* const> pods) {
     if (pod->queue == nullptr || pod->reserved) continue;
     // Only a quota or a share can run out.
     if (pod->queue->guardian == nullptr && entitlement_.excess_depth == Entitlement::kNoShare) continue;
-    const Usage use = use_of_pod(*pod, entitlements_.devices());
+    const Load use = entitlements_.cluster().load_of(*pod);
     for (PoolId pool : pod->node->pools) {
       taken_[{pod->queue, pool, true}].add(use);
       for (const Queue* level = pod->queue; level != nullptr; level = level->above)
@@ -282,7 +285,7 @@ void Allowance::take(std::span<Pod* const> pods) {
   }
 }
 
-Int128 Allowance::taken(const Queue& queue, PoolId pool, const Name& resource, bool own_pods) const {
+Exact Allowance::taken(const Queue& queue, PoolId pool, const Name& resource, bool own_pods) const {
   const auto found = taken_.find({&queue, pool, own_pods});
   return found != taken_.end() ? found->second[resource] : 0;
 }

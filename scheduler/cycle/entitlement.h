@@ -37,7 +37,7 @@ struct Entitlement {
 
 // What a gang needs to start, and the pools that it is sure to go to.
 struct Ask {
-  Usage amounts;
+  Load amounts;
   Pools home;
 
   void add(const Cluster& cluster, const Pod& pod);
@@ -46,7 +46,7 @@ struct Ask {
   template <typename Hash>
   friend Hash AbslHashValue(Hash hash, const Ask& ask) {
     for (const auto& [resource, amount] : ask.amounts)
-      hash = Hash::combine(std::move(hash), resource, static_cast<int64_t>(amount));
+      hash = Hash::combine(std::move(hash), resource, static_cast<int64_t>(amount.billionths()));
     return Hash::combine(std::move(hash), ask.amounts.size(), ask.home);
   }
 };
@@ -68,7 +68,7 @@ class Entitlements {
   // Adds to `read` the Topics of any change after which the gang could take more.
   void watch(const Queue& queue, const Ask& ask, Topics& read);
   const Shares& shares(PoolId pool);
-  const Devices& devices() const { return cluster_.devices(); }
+  const Cluster& cluster() const { return cluster_; }
 
  private:
   struct Watch {
@@ -107,14 +107,14 @@ class Allowance {
   bool is_borrowed(std::span<Pod* const> pods) const;
   bool leaves_share(std::span<Pod* const> pods) const;
   bool would_come_back(const Pod& pod) const;
-  Int128 taken(const Queue& queue, PoolId pool, const Name& resource, bool own_pods = false) const;
+  Exact taken(const Queue& queue, PoolId pool, const Name& resource, bool own_pods = false) const;
 
   Entitlements& entitlements_;
   const Queue& own_;
   const Ask& ask_;
   const Entitlement& entitlement_;
   // The flag tells a queue's own pods from all at or below it.
-  absl::flat_hash_map<std::tuple<const Queue*, PoolId, bool>, Usage> taken_;
+  absl::flat_hash_map<std::tuple<const Queue*, PoolId, bool>, Load> taken_;
 };
 
 }  // namespace muster

@@ -45,12 +45,12 @@ std::vector<Occupant> occupants_of(const Workbench& bench, Roster& roster, std::
     const bool whole = within.empty() || chosen.contains(node);
     if (!whole && limiting == nullptr) continue;
     const size_t first = occupants.size();
-    Usage load;
+    Load load;
     for (Pod* pod : node->pods) {
       if (pod->gang == roster.gang || pod->reserved || pod->departing() || is_tied_to_node(*pod)) continue;
       if (!whole && !counts_to_limit(*pod)) continue;
       occupants.push_back({pod, end_of(*pod)});
-      if (occupants.back().ends == absl::InfiniteFuture()) load.add(pod->shape->requests);
+      if (occupants.back().ends == absl::InfiniteFuture()) load.add(pod->load());
     }
     const double share = dominant_share(load, bench.cluster.nodes().capacity());
     for (Occupant& occupant : std::span(occupants).subspan(first)) occupant.node_load = share;

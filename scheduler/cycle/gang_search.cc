@@ -53,7 +53,7 @@ class Search {
                          : std::pair(std::string_view(), 0);
     };
     auto size_of = [&](const Member& m) {
-      return dominant_share(m.pod->shape->requests, bench_.cluster.nodes().capacity());
+      return dominant_share(m.pod->load(), bench_.cluster.nodes().capacity());
     };
     smallest_first_ = sorted_by(members, [&](const Member& m) { return std::pair(size_of(m), rank_of(m)); });
     if (!admitted(picks_ ? required_first(roster_, pods_of(smallest_first_)) : pods_of(members)))

@@ -94,7 +94,7 @@ void Lines::weigh(Branch& branch) {
     standing.weighted_share =
         kept != queue.kept_by.end() ? dominant_share(kept->second, cluster_.capacity()) : 0;
   } else if (branch.kind == Branch::Kind::kOwnPods) {
-    Usage kept = queue.books(branch.pool).kept();
+    Load kept = queue.books(branch.pool).kept();
     for (const Queue* child : queue.below) kept.add(child->books(branch.pool).kept(), -1);
     standing.weighted_share = dominant_share(kept, capacity);
   } else {

@@ -31,7 +31,7 @@ void wake_nominees(const Node& node, News& news) {
   for (const Pod* pod : node.pods) {
     if (!pod->nominated) continue;
     const Resources& requests = pod->shape->requests;
-    if (pod->reserved || std::ranges::none_of(requests, overfull) ||
+    if (pod->reserved || !node.shared_gpus.empty() || std::ranges::none_of(requests, overfull) ||
         std::ranges::any_of(requests, stays_overfull))
       news.gangs.push_back(pod->gang->id);
   }

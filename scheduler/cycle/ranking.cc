@@ -22,7 +22,7 @@ Judgement judge(const Profile& profile, const Name& shard, const Shape& shape, c
 }
 
 int64_t copies_that_fit(const Shape& shape, const Node& node, const Usage& freed) {
-  Int128 copies = INT32_MAX;
+  Int128 copies = shape.share.devices > 0 ? shares_that_fit(shape.share, node, freed[kSharedGpu]) : INT32_MAX;
   for (const auto& [resource, amount] : shape.requests) {
     // A node that could take the shape, and offers too little of a resource, is not judged by that one.
     const int64_t offered = node.allocatable[resource];

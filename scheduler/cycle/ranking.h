@@ -7,6 +7,7 @@
 #include <span>
 #include <vector>
 
+#include "framework/gpu_ledger.h"
 #include "framework/profile.h"
 
 namespace muster {
@@ -39,6 +40,9 @@ Node without(const Node& node, auto gone) {
       cleared.pods.push_back(pod);
     }
   }
+  cleared.gpu_memory = node.gpu_memory;
+  cleared.shared_gpus = node.shared_gpus;
+  if (!node.shared_gpus.empty()) recount_shared_gpus(cleared);
   return cleared;
 }
 

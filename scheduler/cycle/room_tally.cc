@@ -64,7 +64,7 @@ RoomTally::Site& RoomTally::site_of(const Node& node) {
 
 void RoomTally::add(const Node& node, const Pod* gone) {
   Site& site = site_of(node);
-  if (gone != nullptr) site.freed.add(gone->shape->requests);
+  if (gone != nullptr) gone->add_footprint(site.freed);
   for (size_t i = 0; i < kinds_.size(); ++i) {
     if (site.room[i] < 0) continue;
     const int64_t room =

@@ -68,11 +68,11 @@ void share_out(const std::vector<Claimant*>& claimants, double amount) {
 // How much of a quota or limit is for the pool: its own, and what other pools leave of the total.
 std::optional<double> bound_in(const Queue& queue, PoolId pool, const Name& resource, const Resources& total,
                                const Resources& of_pool) {
-  std::optional<Int128> bound;
+  std::optional<Exact> bound;
   if (total.lists(resource))
-    bound = std::max<Int128>(total[resource] - (queue.kept(resource) - queue.books(pool).kept(resource)), 0);
-  if (of_pool.lists(resource)) bound = std::min<Int128>(bound.value_or(of_pool[resource]), of_pool[resource]);
-  return bound.transform([](Int128 amount) { return static_cast<double>(amount); });
+    bound = std::max<Exact>(total[resource] - (queue.kept(resource) - queue.books(pool).kept(resource)), 0);
+  if (of_pool.lists(resource)) bound = std::min<Exact>(bound.value_or(of_pool[resource]), of_pool[resource]);
+  return bound.transform([](Exact amount) { return static_cast<double>(amount); });
 }
 
 // Over the whole cluster, a queue that has quotas only for pools is sure of the largest of them.
@@ -85,8 +85,8 @@ double quota_for(const Queue& queue, PoolId pool, const Name& resource) {
 
 }  // namespace
 
-Int128 kept_by_own_pods(const Queue& queue, PoolId pool, const Name& resource) {
-  Int128 kept = queue.books(pool).kept(resource);
+Exact kept_by_own_pods(const Queue& queue, PoolId pool, const Name& resource) {
+  Exact kept = queue.books(pool).kept(resource);
   for (const Queue* child : queue.below) kept -= child->books(pool).kept(resource);
   return kept;
 }
@@ -119,7 +119,7 @@ void Shares::divide(const std::vector<const Queue*>& top_down, PoolId pool, cons
   claims.reserve(top_down.size());
   for (const Queue* queue : top_down | std::views::reverse) {
     auto& [whole, own] = claims[queue];
-    Int128 own_demand = queue->books(pool).demand(resource);
+    Exact own_demand = queue->books(pool).demand(resource);
     for (const Queue* child : queue->below) {
       own_demand -= child->books(pool).demand(resource);
       whole.floor += claims.at(child).whole.floor;

@@ -38,6 +38,6 @@ class Shares {
 };
 
 // What the queue's own pods keep, without its children's.
-Int128 kept_by_own_pods(const Queue& queue, PoolId pool, const Name& resource);
+Exact kept_by_own_pods(const Queue& queue, PoolId pool, const Name& resource);
 
 }  // namespace muster

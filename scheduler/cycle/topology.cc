@@ -18,9 +18,8 @@ class Survey {
  public:
   Survey(const Workbench& bench, const Roster& roster, std::span<const Member> members, int needed)
       : table_(bench.cluster.nodes()), by_node_(table_.slots()) {
-    const Member& largest = *std::ranges::max_element(members, {}, [&](const Member& m) {
-      return dominant_share(m.pod->shape->requests, table_.capacity());
-    });
+    const Member& largest = *std::ranges::max_element(
+        members, {}, [&](const Member& m) { return dominant_share(m.pod->load(), table_.capacity()); });
     wanted_ = std::ranges::count(members, largest.pod->shape, [](const Member& m) { return m.pod->shape; });
     needed_ = std::max<int64_t>(0, wanted_ - (std::ssize(members) - needed));
     const Ranking& ranking = bench.chooser.ranking(largest);

@@ -36,7 +36,7 @@ std::optional<Contender> contender_for(const Workbench& bench, Roster& roster) {
   if (std::ssize(pods) > roster.missing) {
     const Usage& capacity = bench.cluster.nodes().capacity();
     std::ranges::stable_sort(pods, std::greater(),
-                             [&](const Pod* pod) { return dominant_share(pod->shape->requests, capacity); });
+                             [&](const Pod* pod) { return dominant_share(pod->load(), capacity); });
     pods = required_first(roster, pods);
   }
   for (const Pod* pod : pods) contender.ask.add(bench.cluster, *pod);
@@ -263,8 +263,8 @@ bool VictimRules::within_allowance(const std::vector<Vacancy::Loss>& losses) {
 
   // Only the last unit of a queue may take it below its quota, so the largest does best there.
   std::ranges::stable_sort(units, {}, [&](std::span<const Seat> unit) {
-    Usage size;
-    for (const Seat& seat : unit) size.add(seat.pod->shape->requests);
+    Load size;
+    for (const Seat& seat : unit) size.add(seat.pod->load());
     return std::pair(gpus_in(size), dominant_share(size, bench_.cluster.nodes().capacity()));
   });
   reset_allowance();

@@ -69,6 +69,7 @@ PodInfo as_it_stands(const Pod& pod, absl::Time now) {
   if (pod.planned()) {
     info.bound_node = pod.node->name;
     info.bound_at = now;
+    info.gpus = pod.held_gpus();
   } else if (pod.reported && pod.waiting()) {
     info.revision.condition = *pod.reported;
     info.revision.nominated_node = pod.reported->nominated_node;
@@ -111,7 +112,7 @@ absl::StatusOr<Facts> gather(const Engine& engine, const Subject& subject, absl:
   }
   facts.settled.reserve(cluster.pods().size());
   for (const auto& [uid, pod] : cluster.pods()) {
-    if (pod->departing() && pod.get() != &asked) continue;
+    if ((pod->departing() || pod->goes_with_sharers) && pod.get() != &asked) continue;
     // Another scheduler's pods are in no Gang, but would be if they named muster.
     const bool member = asked.gang != nullptr || asked.gang_name.empty()
                             ? pod.get() == &asked || (pod->gang != nullptr && pod->gang == asked.gang)

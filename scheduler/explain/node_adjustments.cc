@@ -211,6 +211,7 @@ std::vector<Bundle> capacity_adjustments(const Scene& scene) {
   const size_t most =
       std::max<size_t>(scene.facts.members.size(), stuck.min_members) + scene.facts.rivals.size();
   const Ranking& ranking = scene.bench.chooser.ranking(scene.stuck);
+  const bool none_could = ranking.count(Verdict::Kind::kNever) == std::ssize(scene.nearest);
   std::vector<const Node*> models;
   for (const Node* node : scene.nearest) {
     auto is_alike = [&](const Node* other) {
@@ -218,7 +219,8 @@ std::vector<Bundle> capacity_adjustments(const Scene& scene) {
       return other->allocatable == node->allocatable && other->pools == node->pools &&
              std::ranges::all_of(keys, agrees);
     };
-    if (ranking.could_fit(node->id) && models.size() < kMaxKindsOfNode &&
+    // If none could take it, more nodes may still be part of a remedy.
+    if ((ranking.could_fit(node->id) || none_could) && models.size() < kMaxKindsOfNode &&
         std::ranges::none_of(models, is_alike))
       models.push_back(node);
   }

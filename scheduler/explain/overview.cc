@@ -18,12 +18,12 @@ struct PodTally {
     int running_pods = 0;
     int waiting_pods = 0;
     int waiting_gangs = 0;
-    Usage waiting;
+    Load waiting;
   };
   struct OfGang {
     const Pod* oldest = nullptr;
     int waiting_pods = 0;
-    Int128 gpus = 0;
+    Exact gpus;
   };
 
   absl::flat_hash_map<const Queue*, OfQueue> queues;  // Each without its children.
@@ -46,12 +46,11 @@ PodTally tally_pods(const Cluster& cluster) {
     const auto [place, is_new] = gang_places.try_emplace(pod->gang, tally.gangs.size());
     PodTally::OfGang& gang = is_new ? tally.gangs.emplace_back(pod.get()) : tally.gangs[place->second];
     if (!is_new && has_waited_longer(pod.get(), gang.oldest)) gang.oldest = pod.get();
-    const Usage claimed = pod->claims.empty() ? Usage() : cluster.devices().gpus_wanted(*pod);
+    const Load load = cluster.load_of(*pod);
     ++gang.waiting_pods;
-    gang.gpus += gpus_in(pod->shape->requests) + gpus_in(claimed);
+    gang.gpus += gpus_in(load);
     ++queue.waiting_pods;
-    queue.waiting.add(pod->shape->requests);
-    queue.waiting.add(claimed);
+    queue.waiting.add(load);
   }
   for (const PodTally::OfGang& gang : tally.gangs) ++tally.queues[gang.oldest->queue].waiting_gangs;
   return tally;
@@ -137,8 +136,7 @@ NodeRow row_of_node(const Node& node, const Devices& devices) {
   std::vector<const ClaimInfo*> counted;
   for (const Pod* pod : node.pods) {
     if (pod->nominated) continue;
-    const double gpus =
-        static_cast<double>(gpus_in(pod->shape->requests)) + gpus_claimed(*pod, devices, counted);
+    const double gpus = static_cast<double>(gpus_in(pod->load())) + gpus_claimed(*pod, devices, counted);
     if (gpus == 0) continue;
     const Name queue = pod->queue != nullptr ? pod->queue->name : Name();
     const auto use = std::ranges::find(row.uses, queue, &NodeRow::Use::queue);

@@ -34,7 +34,7 @@ int64_t unit_of(const Name& resource) {
 }
 
 // `which` is `quota` or `limit`.
-Adjustment raise_bound(const Scene& scene, const Queue& queue, PoolId id, const Name& resource, Int128 ask,
+Adjustment raise_bound(const Scene& scene, const Queue& queue, PoolId id, const Name& resource, Exact ask,
                        std::string which) {
   std::optional<Pool> pool;
   if (id != kWholeCluster) pool = scene.bench.cluster.nodes().pools()[id - 1];
@@ -53,12 +53,12 @@ Adjustment raise_bound(const Scene& scene, const Queue& queue, PoolId id, const 
                              " on queue ", name, pool ? absl::StrCat(" for ", pool->name) : "", " (", total,
                              " in all)")};
   };
-  const Int128 enough = queue.demand(resource) + ask;
+  const auto enough = static_cast<Int128>(queue.demand(resource) + ask);
   return {apply, static_cast<int64_t>(std::min<Int128>(enough, INT64_MAX / 4) / unit) + 1};
 }
 
 // With those of the members that do not exist yet.
-Usage ask_of(const Scene& scene) {
+Load ask_of(const Scene& scene) {
   const Pod& stuck = *scene.stuck.pod;
   Ask ask;
   int members = 0;
@@ -66,7 +66,7 @@ Usage ask_of(const Scene& scene) {
     if (const Pod* pod = scene.bench.cluster.find_pod(member.ref.uid)) ask.add(scene.bench.cluster, *pod);
     ++members;
   }
-  if (stuck.min_members > members) ask.amounts.add(stuck.shape->requests, stuck.min_members - members);
+  if (stuck.min_members > members) ask.amounts.add(stuck.load(), stuck.min_members - members);
   return ask.amounts;
 }
 
@@ -162,7 +162,7 @@ void add_member_adjustments(const Scene& scene, Bundle& bundle) {
         add_members((scene.unplaced() | std::views::reverse).front(), census.lacking() - census.unplaced));
 }
 
-void add_term_adjustments(const Scene& scene, const Queue& queue, const Usage& ask, Bundle& bundle) {
+void add_term_adjustments(const Scene& scene, const Queue& queue, const Load& ask, Bundle& bundle) {
   const Name ns = scene.stuck.pod->ref.ns;
   if (!queue.declared) {
     bundle.push_back(of_queue(queue,
@@ -198,7 +198,7 @@ void add_term_adjustments(const Scene& scene, const Queue& queue, const Usage& a
 }
 
 Bundle more_quota(const Scene& scene) {
-  const Usage ask = ask_of(scene);
+  const Load ask = ask_of(scene);
   Bundle bundle;
   for (const Queue* queue = scene.stuck.pod->queue; queue != nullptr; queue = queue->above) {
     for (const auto& [resource, amount] : ask) {
@@ -264,7 +264,7 @@ Bundle admission_adjustments(const Scene& scene) {
   add_key_adjustments(scene, bundle);
   add_member_adjustments(scene, bundle);
   const Pod& stuck = *scene.stuck.pod;
-  const Usage ask = ask_of(scene);
+  const Load ask = ask_of(scene);
   for (const Queue* queue = stuck.queue; queue != nullptr; queue = queue->above)
     add_term_adjustments(scene, *queue, ask, bundle);
   if (stuck.queue != nullptr && stuck.queue->max_runtime_cap &&

@@ -52,6 +52,7 @@ absl::StatusOr<Config> configure(const Input& input, std::vector<ConfigDocument>
   absl::StatusOr<Config> config = read_config(documents, context);
   if (!config.ok()) return config;
   if (input.mode == Input::Mode::kFill) config->evict = EvictionPolicy::Scope::kNone;
+  if (input.shares_gpus) config->gpu_sharing = {.mode = GpuSharingPolicy::Mode::kNumbersOnly};
   if (config->sharing.require_declared_queue) return config;
   for (const Name& queue : input.implied_queues) {
     if (!std::ranges::contains(config->queues, queue, &QueueSpec::name))

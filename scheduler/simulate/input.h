@@ -27,6 +27,7 @@ struct Input {
   std::vector<ConfigDocument> config_objects;
   std::vector<ConfigDocument> saved_config;  // The config file that a snapshot was taken with.
   std::vector<Name> implied_queues;          // Declared with the defaults, unless the config declares them.
+  bool shares_gpus = false;                  // With no reservation pods, whatever the config says.
   std::vector<std::string> notices;
 };
 

@@ -7,6 +7,7 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_format.h>
+#include <absl/strings/str_join.h>
 
 #include "scheduler/kube/json.h"
 
@@ -35,7 +36,7 @@ std::string aligned(const std::vector<TextRow>& rows) {
 std::string pod_table(TextRow header, const std::vector<Result::Entry>& entries, size_t most) {
   if (entries.empty()) return "";
   std::vector<TextRow> rows = {std::move(header)};
-  for (const auto& [pod, detail] : entries | std::views::take(most)) rows.push_back({pod, detail});
+  for (const auto& [pod, detail, gpus] : entries | std::views::take(most)) rows.push_back({pod, detail});
   if (entries.size() <= most) return aligned(rows) + "\n";
   return absl::StrCat(aligned(rows), "... and ", entries.size() - most, " more; --output=json lists all\n\n");
 }
@@ -148,9 +149,11 @@ std::vector<TextRow> summary_rows(std::span<const Result> results, Input::Mode m
 std::string as_json(const Result& result) {
   const auto list = [](const std::vector<Result::Entry>& entries, std::string_view detail_key) {
     std::string text = "[";
-    for (const auto& [pod, detail] : entries) {
+    for (const auto& [pod, detail, gpus] : entries) {
+      const std::string devices = absl::StrJoin(gpus | std::views::transform(&GpuId::number), ", ");
       absl::StrAppend(&text, text.size() > 1 ? "," : "", "\n    {\"pod\": ", kube::Json(pod).dump(), ", \"",
-                      detail_key, "\": ", kube::Json(detail).dump(), "}");
+                      detail_key, "\": ", kube::Json(detail).dump(),
+                      gpus.empty() ? "" : absl::StrCat(", \"gpuDevices\": [", devices, "]"), "}");
     }
     return text + (entries.empty() ? "]" : "\n  ]");
   };

@@ -255,7 +255,7 @@ class HtmlReport {
     add_for_each([&](size_t run) {
       const std::vector<Result::Entry>& entries = results_[run].*list;
       add("<section><h2>", escape(heading(subject, run)), "</h2><table><tbody>\n");
-      for (const auto& [pod, why] : entries | std::views::take(kPodsListed))
+      for (const auto& [pod, why, gpus] : entries | std::views::take(kPodsListed))
         add(R"(<tr><th class="name">)", escape(pod), R"(</th><td class="why">)", escape(why), "</td></tr>\n");
       add("</tbody></table>");
       if (entries.empty()) add(R"(<p class="faint">None.</p>)");

@@ -96,7 +96,11 @@ class Simulation {
   }
 
   void remove(const std::string& uid) {
+    const Node* node = pod_of(uid).node;
     engine_.apply(Remove<PodInfo>{std::move(pods_.extract(uid).mapped().info)});
+    if (node == nullptr) return;
+    const auto keeper = std::ranges::find_if(node->pods, &Pod::abandoned);
+    if (keeper != node->pods.end()) remove(std::string((*keeper)->ref.uid));
   }
 
   // Runs cycles until nothing changes.
@@ -128,13 +132,14 @@ class Simulation {
     edit(uid, [&](PodInfo& info) {
       info.bound_node = placement.node;
       info.bound_at = now_;
+      info.gpus = placement.reservation.gpus;
     });
     const Pod& pod = pod_of(uid);
-    result_.placements.push_back({full_name(pod.ref), placement.node.str()});
+    result_.placements.push_back({full_name(pod.ref), placement.node.str(), placement.reservation.gpus});
     ++queue_use(pod).placed;
     if (input_.mode != Input::Mode::kReplay) return;
     result_.waits.push_back(now_ - pod.created);
-    running_gpus_ += gpus_in(pod.shape->requests);
+    running_gpus_ += gpus_in(pod.load());
     const absl::Duration duration = input_.durations[pods_.at(uid).index];
     if (duration != absl::InfiniteDuration()) endings_.emplace(now_ + duration, uid);
   }
@@ -210,7 +215,7 @@ class Simulation {
   }
 
   void count_use(const Pod& pod, double weight) {
-    const Resources& used = pod.shape->requests;
+    const PodLoad used = pod.load();
     for (const auto& [resource, amount] : used) {
       result_.allocated.set(resource, result_.allocated[resource] + static_cast<double>(amount) * weight);
     }
@@ -220,7 +225,7 @@ class Simulation {
   // In resource-seconds, until conclude() divides them.
   void count_run(const Pod& pod) {
     count_use(pod, absl::ToDoubleSeconds(now_ - pod.bound_at));
-    running_gpus_ -= gpus_in(pod.shape->requests);
+    running_gpus_ -= gpus_in(pod.load());
   }
 
   void count_waiting(const Pod& pod) {
@@ -294,7 +299,7 @@ class Simulation {
   size_t arrived_ = 0;
   absl::flat_hash_map<std::string, Stored> pods_;  // By UID.
   std::multimap<absl::Time, std::string> endings_;
-  Int128 running_gpus_ = 0;
+  Exact running_gpus_;
   std::vector<Name> measured_{std::from_range, kGpuResources};
   Result result_;
 };

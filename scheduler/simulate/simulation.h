@@ -14,8 +14,9 @@ namespace muster::simulate {
 
 struct Result {
   struct Entry {
-    std::string pod;     // `namespace/name`
-    std::string detail;  // A placement's node, or else the message.
+    std::string pod;          // `namespace/name`
+    std::string detail;       // A placement's node, or else the message.
+    std::vector<GpuId> gpus;  // That a placed pod shares.
   };
   struct QueueUse {
     int placed = 0;
@@ -37,7 +38,7 @@ struct Result {
   std::map<Name, QueueUse> queues;
   // Of a replay.
   absl::Duration span;
-  Int128 peak_gpus = 0;
+  Exact peak_gpus;
   // Shortest first. In a replay, of the pods that were placed. Where the clock stands still, the ages of
   // those left waiting.
   std::vector<absl::Duration> waits;

@@ -20,7 +20,7 @@ namespace {
 
 constexpr int64_t kMaxAmount = 1'000'000'000'000;
 constexpr int64_t kMaxSeconds = 10'000'000'000;
-constexpr int64_t kWholeGpu = 1000;
+constexpr int64_t kThousandths = 1000;
 constexpr const char* kPodsPerNode = "1001";
 
 wire::ResourceList row_resources(CsvReader& csv, std::string_view gpu_column) {
@@ -79,12 +79,8 @@ class TraceReader {
     if (input_.mode == Input::Mode::kReplay && !input_.pods.empty())
       input_.start = input_.pods.front().created;
     input_.objects.emplace_back(Replace<BudgetInfo>{});
+    input_.shares_gpus = true;
     input_.implied_queues.assign(queues_.begin(), queues_.end());
-    if (fractions_ > 0) {
-      input_.notices.push_back(
-          absl::StrCat(fractions_, " of ", rows_.size(),
-                       " pods ask for a fraction of a GPU and wait, because muster does not share GPUs"));
-    }
     return std::move(input_);
   }
 
@@ -142,17 +138,21 @@ class TraceReader {
                  .priority = static_cast<int32_t>(csv.number("priority", INT32_MIN, INT32_MAX).value_or(0))}};
     require_models(csv.text("gpu_spec"), pod.spec);
     read_membership(csv, pod.metadata);
+    read_share(csv, pod);
     Row& row = rows_.emplace_back(decode_pod(pod));
     if (input_.mode == Input::Mode::kReplay) read_times(csv, row);
+  }
 
-    const bool has_gpus = csv.number("num_gpu", 0, kMaxAmount) > 0;
-    const int64_t share = csv.number("gpu_milli", 0, kWholeGpu).value_or(has_gpus ? kWholeGpu : 0);
+  static void read_share(CsvReader& csv, wire::Pod& pod) {
+    const int64_t gpus = csv.number("num_gpu", 0, kMaxAmount).value_or(0);
+    const bool has_gpus = gpus > 0;
+    const int64_t share = csv.number("gpu_milli", 0, kThousandths).value_or(has_gpus ? kThousandths : 0);
     if (has_gpus && share == 0) csv.fail("gpu_milli", "is 0, yet num_gpu is not; a whole GPU is 1000");
-    if (share == 0 || share == kWholeGpu) return;
+    if (share == 0 || share == kThousandths) return;
     if (!has_gpus) csv.fail("gpu_milli", "asks for a part of a GPU, yet num_gpu is 0");
-    ++fractions_;
-    row.pod.invalid = absl::StrCat("the pod asks for a fraction of a GPU (gpu_milli ", share,
-                                   "), and muster does not share GPUs");
+    pod.spec.containers.front().resources.requests.erase(kSharedGpu.str());
+    pod.metadata.annotations["muster.scheduler/gpu-fraction"] = absl::StrCat(share, "m");
+    if (gpus > 1) pod.metadata.annotations["gpu-fraction-num-devices"] = absl::StrCat(gpus);
   }
 
   void require_models(const std::string& models, wire::PodSpec& spec) const {
@@ -201,7 +201,6 @@ class TraceReader {
   std::map<Name, int32_t> gang_rows_;
   std::set<Name> sized_gangs_;
   std::set<Name> queues_;
-  int fractions_ = 0;
   Input input_;
 };
 

@@ -1,0 +1,37 @@
+// Keeps and reads a node's ledger of shared GPUs. Whether a share fits is exact: fractions and bytes are
+// summed apart, and compared without a division.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "framework/node.h"
+
+namespace muster {
+
+// Works out the ledger afresh from the node's pods, and counts each of its devices as one requested GPU.
+void recount_shared_gpus(Node& node);
+
+// From the label of NVIDIA's feature discovery. 0 without it.
+int64_t gpu_memory_of(const NodeInfo& node);
+
+// In billionths of one device, rounded down but never to 0. Where a device's memory is unknown, any is all of
+// it.
+int64_t size_on(const GpuShare& share, int64_t gpu_memory);
+inline int64_t size_on(const GpuShare& share, const Node& node) { return size_on(share, node.gpu_memory); }
+int64_t left_on(const SharedGpu& gpu, const Node& node);
+
+struct GpuOption {
+  const SharedGpu* gpu = nullptr;  // Null for a device that is wholly free.
+  int64_t left = kWholeGpu;        // Before the pod.
+};
+
+// The devices that have room for the share, tightest first. Of the free ones, no more than it asks for.
+std::vector<GpuOption> gpu_options(const GpuShare& share, const Node& node);
+// Gives each the lowest free number, unless it has one.
+std::vector<GpuId> take_gpus(std::span<const GpuOption> chosen, const Node& node);
+
+// How many pods with this share fit at most, with `freed` whole GPUs more.
+int64_t shares_that_fit(const GpuShare& share, const Node& node, Int128 freed);
+
+}  // namespace muster

@@ -8,6 +8,7 @@
 #include "scheduler/cache/device_kinds.h"
 #include "scheduler/cache/pod_keys.h"
 #include "scheduler/cache/requests.h"
+#include "scheduler/cache/sharing_container.h"
 #include "scheduler/cache/storage_kinds.h"
 
 namespace muster {
@@ -109,6 +110,10 @@ PodInfo decode_pod(const wire::Pod& pod) {
       .bound_at = binding_time(pod),
       .grace_period = absl::Seconds(std::max<int64_t>(pod.spec.termination_grace_period_seconds, 0)),
       .controller = controller_of(metadata)};
+  info.has_device_reference = pod.sharing.has_reference();
+  // Only a sharer's spec was read a second time.
+  if (!pod.sharing.containers.empty() && info.bound_node.empty())
+    cache::sharing_container(pod.spec, cache::Keys(metadata, requests.invalid));
   cache::read_keys(pod, std::move(requests.invalid), *shape, info);
   return info;
 }

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "scheduler/cache/wire_pod_claims.h"
+#include "scheduler/cache/wire_pod_sharing.h"
 #include "scheduler/cache/wire_pod_volumes.h"
 #include "scheduler/cache/wire_selectors.h"
 #include "scheduler/kube/wire.h"
@@ -215,6 +216,7 @@ struct Pod {
   PodSpec spec;
   PodStatus status;
   TrainingSpec training;
+  SharingSpec sharing;
 
   void fields(auto& f) {
     f("metadata", 1, metadata);
@@ -224,6 +226,7 @@ struct Pod {
         metadata.labels.contains(kJobSetUidLabel)) {
       f("spec", 2, training);
     }
+    if (asks_for_share(metadata)) f("spec", 2, sharing);
   }
 };
 

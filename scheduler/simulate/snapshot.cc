@@ -16,6 +16,7 @@
 
 #include "framework/storage_objects.h"
 #include "scheduler/cache/informers.h"
+#include "scheduler/cache/wire_pod_sharing.h"
 #include "scheduler/simulate/admission.h"
 #include "scheduler/simulate/recorder.h"
 
@@ -72,11 +73,20 @@ constexpr auto kSchedulingAnnotations = std::to_array<std::string_view>({
     kSelectedNodeAnnotation,
 });
 
+// The device reference is kept whole. Of another entry of its name, which may override it, only the name is.
+Json device_variable(const Json& variable) {
+  Json kept = Json::Object{{"name", wire::kDeviceVariable}};
+  if (variable["valueFrom"]["fieldRef"]["fieldPath"].as_string() == wire::kDeviceFieldPath)
+    kept["valueFrom"]["fieldRef"]["fieldPath"] = wire::kDeviceFieldPath;
+  return kept;
+}
+
 // Two variables tell a training job's size. Each is replaced by a value that tells only that.
-Json size_variables(const Json& env) {
+Json scheduling_variables(const Json& env) {
   Json::Array kept;
   for (const Json& variable : env.items()) {
     const std::string& name = variable["name"].as_string();
+    if (name == wire::kDeviceVariable) kept.push_back(device_variable(variable));
     const std::string& value = variable["value"].as_string();
     std::string size;
     if (name == "PET_NNODES") {
@@ -105,7 +115,7 @@ bool is_map_of_names(std::string_view field) {
 Json without_free_text(const Json& value, std::string_view field) {
   if (is_map_of_names(field)) return value;
   if (std::holds_alternative<Json::Array>(value.value())) {
-    if (field == "env") return size_variables(value);
+    if (field == "env") return scheduling_variables(value);
     Json::Array items;
     for (const Json& item : value.items()) items.push_back(without_free_text(item, field));
     return items;

@@ -192,7 +192,8 @@ int main(int argc, char** argv) {
   const CLI::App* version = app.add_subcommand("version", "Print the version");
   muster::Options options;
   muster::Subcommands subcommands;
-  for (auto add : {muster::add_questions, muster::add_simulate, muster::add_snapshot, muster::add_config})
+  for (auto add : {muster::add_questions, muster::add_simulate, muster::add_snapshot, muster::add_config,
+                   muster::add_reservation})
     add(app, options, subcommands);
   int verbosity = 0;
   muster::add_flags(app, options, verbosity);

@@ -12,6 +12,8 @@
 namespace muster {
 namespace {
 
+constexpr int kGpuRequests = 16;  // In flight for reservation pods.
+
 void log_plan(const Plan& plan) {
   for (const Start& start : plan.starts) {
     const Placement& first = start.placements.front();
@@ -44,11 +46,18 @@ Leader::Leader(Services services, Role role, const Config& config)
                 services_.loop.post([this, plan = std::move(plan)]() mutable { carry_out(std::move(plan)); });
               }),
       front_desk_(engine_, config),
+      gpu_transport_(services_.transport, kGpuRequests),
+      gpu_reservations_(gpu_transport_, services_.loop, role_.shards, OwnPod::from_environment(),
+                        [this] { return may_write(); }),
+      stand_ins_(services_.transport, services_.loop, role_.shards,
+                 std::bind_front(&Leader::survey_sharers, this), [this] { return may_write(); }),
       binder_(services_.transport, services_.loop,
               {.controller = policy_of(config, role_.scheduler_names).scheduler_names.front().str(),
-               .identity = role_.identity},
+               .identity = role_.identity,
+               .identify_gpu = std::bind_front(&GpuReservations::identify, &gpu_reservations_)},
               [this](Outcome outcome) {
                 services_.metrics.settled(outcome);
+                gpu_reservations_.settle(outcome);
                 engine_.post(
                     [outcome = std::move(outcome)](Engine& engine) { engine.settle(outcome, absl::Now()); });
               }),
@@ -61,10 +70,13 @@ Leader::Leader(Services services, Role role, const Config& config)
 
 void Leader::prepare_for(const Config& config) {
   informers_.follow_workloads(reads_workloads(config));
-  const std::vector<Name> names = policy_of(config, role_.scheduler_names).scheduler_names;
+  const Policy policy = policy_of(config, role_.scheduler_names);
+  const std::vector<Name>& names = policy.scheduler_names;
   for (const Name& name : names) services_.metrics.serve(name);
   if (draining_) return;
   if (volcano_phases_) volcano_phases_->serve(names);
+  gpu_reservations_.configure(policy);
+  stand_ins_.configure(policy);
   keep_usage(config.sharing.usage_half_life.has_value());
 }
 
@@ -89,6 +101,10 @@ void Leader::keep_usage(bool keep) {
 
 void Leader::hear(Change change) {
   if (volcano_phases_) volcano_phases_->hear(change);
+  if (!role_.dry_run) {
+    gpu_reservations_.hear(change);
+    stand_ins_.hear(change);
+  }
   engine_.post([this, change = std::move(change)](Engine& engine) mutable {
     if (!role_.dry_run) foreign_binds_.inspect(engine.cluster(), change, absl::Now());
     engine.apply(std::move(change));
@@ -102,6 +118,7 @@ void Leader::start_when_ready() {
               << engine.cluster().pods().size() << " pods in the cluster";
   });
   engine_.start_cycles();
+  stand_ins_.start();
   services_.on_synced();
 }
 
@@ -119,10 +136,18 @@ void Leader::drain(kube::Callback done) {
   binder_.drain([this, done = std::move(done)]() mutable { usage_->drain(std::move(done)); });
 }
 
+void Leader::survey_sharers(std::vector<std::string> uids) {
+  engine_.post([this, uids = std::move(uids), all_shards = role_.shards.empty()](Engine& engine) {
+    services_.loop.post(
+        [this, wanted = stand_ins_for(engine.cluster(), uids, all_shards)] { stand_ins_.want(wanted); });
+  });
+}
+
 void Leader::carry_out(Plan plan) {
   // After a long pause, the Lease may have run out before its timer has had a turn.
   if (!services_.still_leading()) return;
   if (usage_ && plan.recent_use) usage_->save(*std::exchange(plan.recent_use, std::nullopt));
+  gpu_reservations_.expect(plan);
   binder_.submit(std::move(plan));
 }
 

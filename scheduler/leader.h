@@ -7,8 +7,11 @@
 
 #include "config/config.h"
 #include "scheduler/binder/binder.h"
+#include "scheduler/binder/limited_transport.h"
 #include "scheduler/cache/informers.h"
 #include "scheduler/controllers/foreign_binds.h"
+#include "scheduler/controllers/gpu_reservations.h"
+#include "scheduler/controllers/stand_ins.h"
 #include "scheduler/controllers/usage_store.h"
 #include "scheduler/controllers/volcano_phases.h"
 #include "scheduler/dry_run.h"
@@ -53,6 +56,8 @@ class Leader {
   void keep_usage(bool keep);
   void hear(Change change);
   void start_when_ready();
+  void survey_sharers(std::vector<std::string> uids);
+  bool may_write() const { return !draining_ && services_.still_leading(); }
   void carry_out(Plan plan);
   void pretend(const Cluster& cluster, Plan plan);
 
@@ -65,6 +70,9 @@ class Leader {
   DryRun dry_run_;
   EngineThread engine_;
   FrontDesk front_desk_;
+  binder::LimitedTransport gpu_transport_;
+  GpuReservations gpu_reservations_;  // These two hear nothing in a dry run.
+  StandIns stand_ins_;
   Binder binder_;
   std::optional<VolcanoPhases> volcano_phases_;  // Until the drain, and never in a dry run.
   std::optional<UsageStore> usage_;

@@ -51,6 +51,7 @@ class Binder::Dispatcher {
             side_transport_,
             clock,
             claims_,
+            options.identify_gpu,
             [this] { wake(); },
             [this](const Placement& placement, Outcome outcome) { record(placement, std::move(outcome)); }},
         events_(transport, clock, options.controller, options.identity, context_.on_change),
@@ -107,7 +108,7 @@ class Binder::Dispatcher {
     for (StartRun& run : runs_) run.advance();
     if (draining_)
       runs_.remove_if(
-          [](const StartRun& run) { return (!run.repair() || run.waits_for_volumes()) && !run.begun(); });
+          [](const StartRun& run) { return (!run.repair() || run.waits_for_others()) && !run.begun(); });
     // The next leader finishes a Preemption from its nominations.
     preemptions_.remove_if([&](const binder::PreemptionRun& run) { return run.done() || draining_; });
     send_binds();

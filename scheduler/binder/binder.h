@@ -7,6 +7,7 @@
 #include <string>
 
 #include "framework/plan.h"
+#include "scheduler/binder/gpu_step.h"
 #include "scheduler/kube/clock.h"
 #include "scheduler/kube/transport.h"
 
@@ -16,6 +17,7 @@ struct BinderOptions {
   std::string controller = "muster";  // An Event's reportingController: the scheduler's name.
   std::string identity = "muster";    // An Event's reportingInstance: this process.
   int max_in_flight = 32;             // Requests for binds. Statuses and Events add a few.
+  binder::IdentifyGpu identify_gpu;   // Needed only for Placements that have `keeps_gpus`.
 };
 
 struct BinderStats {

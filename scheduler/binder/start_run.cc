@@ -57,11 +57,15 @@ void StartRun::enter(Phase phase) {
     unsent_ = std::exchange(passed_, {});
     return;
   }
-  const std::vector<Placement> members(passed_.begin(), passed_.end());
   const Preparation::OnDone on_done = [this](std::optional<Preparation::Failure> failure) {
     prepared_.emplace(std::move(failure));
     context_.on_change();
   };
+  if (phase == Phase::kGpus) {
+    preparation_ = reserve_gpus(context_.identify_gpu, passed_, on_done);
+    return;
+  }
+  const std::vector<Placement> members(passed_.begin(), passed_.end());
   preparation_ = phase == Phase::kVolumes
                      ? bind_volumes(context_.side_transport, context_.clock, members, on_done)
                      : allocate_claims(context_.claims, members, on_done);

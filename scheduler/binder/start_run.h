@@ -10,6 +10,7 @@
 
 #include "framework/plan.h"
 #include "scheduler/binder/bind_call.h"
+#include "scheduler/binder/gpu_step.h"
 #include "scheduler/binder/preparation.h"
 
 namespace muster::binder {
@@ -21,7 +22,8 @@ class StartRun {
   enum class Phase {
     kPreflight,  // Dry runs, so that a webhook or a member just deleted stops the gang while it is whole.
     kVolumes,
-    kClaims,  // After volumes, which take long and can fail, so that devices are not held meanwhile.
+    kGpus,
+    kClaims,  // After those two, which take long and can fail, so that devices are not held meanwhile.
     kBind,
   };
 
@@ -31,6 +33,7 @@ class StartRun {
     kube::Transport& side_transport;  // For what takes no slot, and so must limit itself.
     kube::Clock& clock;
     ClaimDesk& claims;
+    IdentifyGpu identify_gpu;
     std::function<void()> on_change;  // advance() has work to do.
     std::function<void(const Placement&, Outcome)> on_outcome;
   };
@@ -45,7 +48,8 @@ class StartRun {
   bool send_next();
 
   bool done() const { return outstanding() == 0; }
-  bool waits_for_volumes() const { return phase_ == Phase::kVolumes; }
+  // Whether it waits for a provisioner or a kubelet, which can take minutes.
+  bool waits_for_others() const { return phase_ == Phase::kVolumes || phase_ == Phase::kGpus; }
   bool repair() const { return repair_; }
   // Whether stopping now could leave the gang half-bound.
   bool begun() const;

@@ -1,1 +1,1 @@
-muster_test(test-controllers muster_controllers)
+muster_test(test-controllers muster_controllers muster_test_support)

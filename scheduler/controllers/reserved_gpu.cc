@@ -14,6 +14,10 @@ constexpr absl::Duration kRetryPause = absl::Seconds(1);
 constexpr absl::Duration kShortestRest = absl::Seconds(2);
 constexpr absl::Duration kLongestRest = absl::Minutes(5);
 
+constexpr const char* kNoImage =
+    "cannot be created, because muster does not know its own image: set `image` under GpuSharing in its "
+    "config, or the variable MUSTER_IMAGE";
+
 int status_of(const absl::StatusOr<kube::Response>& result) { return result.ok() ? result->status : 0; }
 
 }  // namespace
@@ -47,13 +51,13 @@ void ReservedGpu::see_reservation(const PodInfo& pod, bool own, bool inherited) 
   holder.own = own;
   holder.ended = pod.phase != PodInfo::Phase::kLive;
   holder.leaving |= pod.terminating;
-  lost_ |= own && (holder.ended || holder.leaving);
+  lost_ |= (own || pod.ref.uid == relied_on_) && (holder.ended || holder.leaving);
   stale_ = true;
   review();
 }
 
 void ReservedGpu::remove_reservation(const std::string& uid) {
-  if (const auto gone = holders_.extract(uid)) lost_ |= gone.mapped().own;
+  if (const auto gone = holders_.extract(uid)) lost_ |= gone.mapped().own || uid == relied_on_;
   doomed_.erase(uid);
   stale_ = true;
   review();
@@ -81,6 +85,16 @@ bool ReservedGpu::seeking() const { return lost_ || !questions_.empty(); }
 
 bool ReservedGpu::in_use() const {
   return std::ranges::any_of(sharers_ | std::views::values, [](const Sharer& s) { return s.bound || s.id; });
+}
+
+// Sharers that began under another scheduler name go on with the pod that they have: a second would get
+// another GPU.
+std::string ReservedGpu::name() const {
+  for (const Holder& holder : holders_ | std::views::values) {
+    const bool live = holder.pod.ns == context_.policy.ns && !holder.ended && !holder.leaving;
+    if (live && (holder.own || in_use())) return holder.pod.name;
+  }
+  return reservation_name(context_.maker.scheduler(), gpu_);
 }
 
 void ReservedGpu::advance() {
@@ -135,15 +149,13 @@ void ReservedGpu::create() {
     return send({.path = path_to(own.ns, own.name)}, [this, &own](const Result& result) {
       const int status = status_of(result);
       if (status != 200 && status != 403 && status != 404) return fail_or_retry("get", result);
+      // The permission may yet be granted.
+      if (status == 403 && !knows_image()) return fail(kNoImage);
       if (!std::exchange(own.name, "").empty() && status == 200) own.learn(*result);
       create();
     });
   }
-  if (context_.policy.image.empty() && own.image.empty()) {
-    return fail(
-        "cannot be created, because muster does not know its own image: set `image` under GpuSharing in its "
-        "config, or the variable MUSTER_IMAGE");
-  }
+  if (!knows_image()) return fail(kNoImage);
   const kube::Json pod = reservation_pod(context_.maker, gpu_, context_.policy, own);
   send(creation_of(context_.policy.ns, pod), [this](const Result& result) {
     if (status_of(result) != 201) return fail_or_retry("create", result);
@@ -181,6 +193,7 @@ void ReservedGpu::compare_with_fellows(const ReservationState& state) {
     return fail(absl::StrCat("holds ", state.text, ", but the pods that share the device use ", *(*told).id,
                              ". It takes no new pod until that GPU is reserved again or they have ended"));
   }
+  relied_on_ = state.uid;
   lost_ = false;
   failures_ = 0;
   began_.reset();
@@ -224,7 +237,7 @@ void ReservedGpu::fail_or_retry(std::string_view verb, const Result& result) {
   // The name makes it safe to ask again, whatever became of this request.
   last_seen_ = {.text = what};
   stale_ = true;
-  if (status != 409) pause(kRetryPause);
+  pause(kRetryPause);
 }
 
 bool ReservedGpu::delete_one() {

@@ -77,7 +77,8 @@ class ReservedGpu {
   bool delete_one();
   void send(kube::Request request, std::function<void(const Result&)> on_result);
   void pause(absl::Duration duration);
-  std::string name() const { return reservation_name(context_.maker.scheduler(), gpu_); }
+  std::string name() const;
+  bool knows_image() const { return !context_.policy.image.empty() || !context_.own.image.empty(); }
 
   Context& context_;
   const NodeGpu gpu_;
@@ -85,8 +86,9 @@ class ReservedGpu {
   std::map<std::string, Holder> holders_;  // More than one only if the namespace or the name has changed.
   std::set<std::string> doomed_;           // To be deleted, or a deletion may yet land.
   std::list<std::weak_ptr<Question>> questions_;
-  std::string created_;  // The UID of the pod that this process made last.
-  bool lost_ = false;    // Sharers run, and their reservation pod has ended or gone.
+  std::string created_;    // The UID of the pod that this process made last.
+  std::string relied_on_;  // The UID of the pod whose ID was last given out.
+  bool lost_ = false;      // Sharers run, and their reservation pod has ended or gone.
 
   // The search for a pod that has reported.
   std::optional<absl::Duration> began_;

@@ -209,6 +209,19 @@ TEST_CASE("a reservation pod that is lost under its sharers is replaced") {
   CHECK(test.transport.count("POST") == 1);
 }
 
+TEST_CASE("a sharer joins the pod that its fellows got under another name, which is replaced if it goes") {
+  Keeping test({reservation("old-name"), sharer("a", "n")});
+  test.transport.server = [](test::FakeTransport::Call& call) {
+    if (call.request.path.contains("/old-name-gpu-")) return call.reply(200, reported("GPU-a"));
+    if (call.request.method == "GET") call.reply(404);
+  };
+  test.place("b");
+  CHECK(test.answer == "GPU-a");
+  CHECK(test.transport.count("POST") == 0);
+  test.hear(Remove<PodInfo>{reservation("old-name")});
+  CHECK(test.transport.open("POST").request.body.contains("muster-gpu-n-0"));
+}
+
 TEST_CASE("the image is that of muster's own pod, and its absence is explained") {
   Keeping test({}, {.ns = Name("kube-system"), .name = "muster-0"});
   test.place("a");

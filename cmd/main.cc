@@ -11,6 +11,7 @@
 #include <absl/log/log.h>
 #include <absl/strings/str_join.h>
 
+#include "cmd/admission_flags.h"
 #include "cmd/kube_flags.h"
 #include "cmd/subcommand.h"
 #include "scheduler/daemon.h"
@@ -197,6 +198,7 @@ int main(int argc, char** argv) {
     add(app, options, subcommands);
   int verbosity = 0;
   muster::add_flags(app, options, verbosity);
+  muster::add_admission_flags(app, options);
   muster::ProcessConfig older;
   std::vector<std::string> notices;
   muster::add_kube_flags(app, older, notices);

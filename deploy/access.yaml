@@ -1,5 +1,6 @@
 # Lets `muster explain`, `muster queues` and `muster status` reach a muster whose pods run in kube-system with
-# the label below. docs/explain.md says who can then see what.
+# the label below. docs/explain.md says who can then see what. The API server calls the admission webhook
+# through the same Service.
 apiVersion: v1
 kind: Service
 metadata: {name: muster, namespace: kube-system}

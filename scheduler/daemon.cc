@@ -16,6 +16,7 @@
 #include "scheduler/kube/kubeconfig.h"
 #include "scheduler/kube/leader_election.h"
 #include "scheduler/leader.h"
+#include "scheduler/server/routes.h"
 
 namespace muster {
 namespace {
@@ -34,6 +35,12 @@ std::vector<Name> served_names(const Options& options, const Config& config) {
   return policy_of(config, interned(names_without_profiles(options))).scheduler_names;
 }
 
+std::string as_object_name(std::string_view text) {
+  std::string name = absl::AsciiStrToLower(text);
+  std::ranges::replace(name, '_', '-');
+  return name;
+}
+
 // Named after the scheduler and the shards, so that processes that serve different shards all lead. Only
 // what stands in for the cluster's own scheduler competes for that one's Lease.
 std::string default_lease_name(const std::vector<Name>& schedulers, std::vector<std::string> shards) {
@@ -45,8 +52,7 @@ std::string default_lease_name(const std::vector<Name>& schedulers, std::vector<
   std::ranges::sort(parts);
   parts.erase(std::ranges::unique(parts).begin(), parts.end());
   parts.insert(parts.begin(), schedulers.front().str());
-  std::string name = absl::AsciiStrToLower(absl::StrJoin(parts, "-"));
-  std::ranges::replace(name, '_', '-');
+  const std::string name = as_object_name(absl::StrJoin(parts, "-"));
   return name == kClusterLease ? absl::StrCat("muster-", name) : name;
 }
 
@@ -90,7 +96,8 @@ class Daemon {
 
   absl::Status run() {
     loop_.on_termination_signal([this] { stop(); });
-    for (auto step : {&Daemon::follow_config, &Daemon::connect, &Daemon::serve, &Daemon::campaign}) {
+    for (auto step : {&Daemon::follow_config, &Daemon::connect, &Daemon::offer_admission, &Daemon::serve,
+                      &Daemon::campaign}) {
       if (absl::Status status = (this->*step)(); !status.ok()) return status;
     }
     loop_.run();
@@ -134,6 +141,7 @@ class Daemon {
     config_ = *std::move(config);
     // It applies all the same: the shard's nodes now belong to others, which another process may serve.
     if (const absl::Status shards = check_shards(); !shards.ok()) LOG(WARNING) << shards.message();
+    configure_admission();
     if (leader_) leader_->configure(config_);
   }
 
@@ -169,6 +177,29 @@ class Daemon {
     return absl::OkStatus();
   }
 
+  absl::Status offer_admission() {
+    absl::StatusOr<WebhookAddress> address =
+        webhook_address(options_.admission_service, options_.admission_url, options_.server.certificate_file);
+    if (!address.ok()) return address.status();
+    if (!options_.dry_run) webhook_.emplace(*transport_, loop_, *std::move(address));
+    configure_admission();
+    return absl::OkStatus();
+  }
+
+  void configure_admission() {
+    if (!webhook_) return;
+    const GpuSharingPolicy& sharing = config_.gpu_sharing;
+    const bool wanted = sharing.admission && sharing.mode != GpuSharingPolicy::Mode::kOff;
+    LOG_IF(WARNING, wanted && options_.server.port == 0) << "Admission is off, because --secure-port is 0";
+    const std::vector<Name> names = served_names(options_, config_);
+    std::optional<AdmissionRules> rules;
+    if (wanted && options_.server.port != 0) {
+      rules = {.adds_reference = sharing.mode == GpuSharingPolicy::Mode::kReservationPods};
+      for (const Name& name : names) rules->scheduler_names.push_back(name.str());
+    }
+    webhook_->configure(as_object_name(names.front().text()), std::move(rules));
+  }
+
   absl::Status serve() {
     if (options_.server.port == 0) return absl::OkStatus();
     for (const auto& [kubeconfig, slot] : {std::tie(options_.authentication_kubeconfig, authentication_),
@@ -180,17 +211,26 @@ class Daemon {
     }
     auto why_not_ready = [this]() -> std::string {
       if (stopping_) return "shutting down";
-      return synced_ ? "" : "the caches are not filled yet";
+      if (!synced_) return "the caches are not filled yet";
+      return webhook_ && webhook_->is_starting() ? "the admission webhook is not registered yet" : "";
     };
     endpoints_.emplace(
         Endpoints::Services{.loop = loop_,
                             .authentication = authentication_ ? *authentication_ : *transport_,
                             .authorization = authorization_ ? *authorization_ : *transport_,
                             .metrics = metrics_,
+                            .webhook = webhook_ ? &*webhook_ : nullptr,
                             .why_not_ready = why_not_ready,
                             .front_desk = [this] { return leader_ ? leader_->front_desk() : nullptr; }},
         options_.always_allow_paths);
-    server_.emplace(options_.server, std::bind_front(&Endpoints::handle, &*endpoints_));
+    HttpsServer::Options server = options_.server;
+    if (webhook_) {
+      server.takes_large_body = [this](std::string_view path) {
+        return path == kAdmitPath && webhook_->rules();
+      };
+      server.identity_for = std::bind_front(&Webhook::identity_for, &*webhook_);
+    }
+    server_.emplace(std::move(server), std::bind_front(&Endpoints::handle, &*endpoints_));
     return server_->start();
   }
 
@@ -276,6 +316,7 @@ class Daemon {
   std::optional<kube::LeaderElection> election_;
   std::optional<Informers> standby_;
   std::optional<Leader> leader_;
+  std::optional<Webhook> webhook_;
   std::optional<Endpoints> endpoints_;
   std::optional<HttpsServer> server_;
 };

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include <absl/strings/str_cat.h>
 #include <absl/strings/str_split.h>
 
 #include "scheduler/server/routes.h"
@@ -45,7 +46,18 @@ Endpoints::Endpoints(Services services, std::vector<std::string> open_paths)
       access_(services_.authentication, services_.authorization, services_.loop) {}
 
 void Endpoints::handle(const HttpsServer::Request& request, HttpsServer::Reply reply) {
+  if (request.path == kAdmitPath) return admit(request, reply);
   services_.loop.post([this, request, reply = std::move(reply)] { route(request, reply); });
+}
+
+// It needs no token: it changes nothing, and tells nothing of the cluster.
+void Endpoints::admit(const HttpsServer::Request& request, const HttpsServer::Reply& reply) const {
+  const std::optional<AdmissionRules> rules = services_.webhook ? services_.webhook->rules() : std::nullopt;
+  if (!rules) return reply(404, kText, "admission is off\n");
+  if (request.method != "POST") return reply(405, kText, "POST an AdmissionReview\n");
+  absl::StatusOr<std::string> answer = review_admission(request.body, *rules);
+  if (!answer.ok()) return reply(400, kText, absl::StrCat(answer.status().message(), "\n"));
+  reply(200, kube::kJson, *std::move(answer));
 }
 
 void Endpoints::route(const HttpsServer::Request& request, const HttpsServer::Reply& reply) {

@@ -10,6 +10,7 @@
 #include "scheduler/metrics.h"
 #include "scheduler/server/access_review.h"
 #include "scheduler/server/https_server.h"
+#include "scheduler/server/webhook.h"
 
 namespace muster {
 
@@ -21,6 +22,7 @@ class Endpoints {
     kube::Transport& authentication;  // Where TokenReviews go.
     kube::Transport& authorization;   // Where SubjectAccessReviews go.
     const Metrics& metrics;
+    const Webhook* webhook;                      // Null in a dry run.
     std::function<std::string()> why_not_ready;  // Empty when ready. Runs on the loop.
     std::function<FrontDesk*()> front_desk;      // Null unless it leads and has read the cluster. Likewise.
   };
@@ -29,10 +31,11 @@ class Endpoints {
   Endpoints(Services services, std::vector<std::string> open_paths);
 
   // An HttpsServer::Handler. It answers from the loop, so a process that can no longer watch or renew
-  // its Lease fails its probes.
+  // its Lease fails its probes. Only admission is answered at once, since pods' creation waits for it.
   void handle(const HttpsServer::Request& request, HttpsServer::Reply reply);
 
  private:
+  void admit(const HttpsServer::Request& request, const HttpsServer::Reply& reply) const;
   void route(const HttpsServer::Request& request, const HttpsServer::Reply& reply);
   // Runs `serve` if the path is open or the caller may get /metrics, and otherwise refuses.
   void guard(const HttpsServer::Request& request, const HttpsServer::Reply& reply,

@@ -22,6 +22,9 @@ struct Options {
   std::string authentication_kubeconfig;
   std::string authorization_kubeconfig;
   std::vector<std::string> always_allow_paths;  // Beside the probes.
+  // How the API server reaches the admission webhook. At most one is given.
+  std::string admission_service;
+  std::string admission_url;
 };
 
 }  // namespace muster

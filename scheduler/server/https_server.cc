@@ -35,6 +35,8 @@ namespace http = boost::beast::http;
 using Tcp = asio::ip::tcp;
 using ErrorCode = boost::system::error_code;
 
+constexpr std::size_t kTlsRecordBytes = 16 << 10;
+
 // The way into the server's thread. Replies share it, because they may outlive the server.
 class Mailbox {
  public:
@@ -61,6 +63,13 @@ struct Service {
   HttpsServer::Handler handler;
   std::shared_ptr<Mailbox> mailbox;
 };
+
+int choose_identity(SSL* connection, void* service) {
+  const char* host = SSL_get_servername(connection, TLSEXT_NAMETYPE_host_name);
+  const std::shared_ptr<const TlsIdentity> identity =
+      static_cast<const Service*>(service)->options.identity_for(absl::NullSafeStringView(host));
+  return !identity || present_identity(connection, *identity) ? 1 : 0;
+}
 
 // One client. Each step has a deadline, and the connection lives as long as a step is pending.
 class Connection : public std::enable_shared_from_this<Connection> {
@@ -100,7 +109,25 @@ class Connection : public std::enable_shared_from_this<Connection> {
     begin_step();
     parser_.emplace();
     parser_->header_limit(service_.options.max_header_bytes);
-    parser_->body_limit(service_.options.max_body_bytes);
+    parser_->body_limit(boost::none);  // The header decides it.
+    http::async_read_header(stream_, input_, *parser_,
+                            [self = shared_from_this()](ErrorCode error, std::size_t) {
+                              error || self->parser_->is_done() ? self->on_request(error) : self->read_body();
+                            });
+  }
+
+  std::pair<std::string, std::string> path_and_query() const {
+    return absl::StrSplit(std::string_view(parser_->get().target()), absl::MaxSplits('?', 1));
+  }
+
+  void read_body() {
+    const HttpsServer::Options& options = service_.options;
+    const bool large = parser_->get().method() == http::verb::post && options.takes_large_body &&
+                       options.takes_large_body(path_and_query().first);
+    const std::uint64_t limit = large ? options.max_large_body_bytes : options.max_body_bytes;
+    if (parser_->content_length().value_or(0) > limit) return on_request(http::error::body_limit);
+    parser_->body_limit(limit);
+    input_.reserve(kTlsRecordBytes);  // Or the body comes in 512 bytes at a time.
     http::async_read(stream_, input_, *parser_,
                      [self = shared_from_this()](ErrorCode error, std::size_t) { self->on_request(error); });
   }
@@ -118,11 +145,11 @@ class Connection : public std::enable_shared_from_this<Connection> {
   void call_handler() {
     begin_step();
     awaiting_reply_ = true;
-    const auto& message = parser_->get();
+    auto& message = parser_->get();
     HttpsServer::Request request{.method = message.method_string(),
-                                 .authorization = message[http::field::authorization]};
-    std::tie(request.path, request.query) = std::pair<std::string, std::string>(
-        absl::StrSplit(std::string_view(message.target()), absl::MaxSplits('?', 1)));
+                                 .authorization = message[http::field::authorization],
+                                 .body = std::move(message.body())};
+    std::tie(request.path, request.query) = path_and_query();
     for (const auto& field : message)
       request.headers.emplace(absl::AsciiStrToLower(std::string_view(field.name_string())), field.value());
     try {
@@ -140,7 +167,9 @@ class Connection : public std::enable_shared_from_this<Connection> {
         const std::shared_ptr<Connection> self = connection.lock();
         if (!self || !self->awaiting_reply_ || self->step_ != step) return;
         const auto& request = self->parser_->get();
-        self->send(status, content_type, body, request.version() == 11 && request.keep_alive());
+        // A client does not repeat a POST that meets a connection just closed for being idle.
+        const bool reusable = request.version() == 11 && request.method() != http::verb::post;
+        self->send(status, content_type, body, reusable && request.keep_alive());
       });
     };
   }
@@ -215,6 +244,7 @@ class HttpsServer::Impl {
   absl::Status set_up_tls() {
     const Options& options = service_.options;
     SSL_CTX_set_min_proto_version(tls_.native_handle(), TLS1_2_VERSION);
+    if (options.identity_for) SSL_CTX_set_cert_cb(tls_.native_handle(), choose_identity, &service_);
     if (options.certificate_file.empty() != options.key_file.empty()) {
       return absl::InvalidArgumentError("give both a TLS certificate file and its key file, or neither");
     }

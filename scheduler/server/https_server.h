@@ -9,10 +9,13 @@
 #include <map>
 #include <memory>
 #include <string>
+#include <string_view>
 
 #include <absl/status/status.h>
 
 namespace muster {
+
+struct TlsIdentity;
 
 class HttpsServer {
  public:
@@ -28,6 +31,13 @@ class HttpsServer {
     std::size_t max_connections = 128;
     std::uint32_t max_header_bytes = 32 * 1024;  // Beyond it: 431.
     std::uint32_t max_body_bytes = 64 * 1024;    // Beyond it: 413.
+
+    // These two may be left out, and run on the server's thread.
+    // Whether a POST to this path may be as large as `max_large_body_bytes`.
+    std::function<bool(std::string_view path)> takes_large_body;
+    std::uint32_t max_large_body_bytes = 4 * 1024 * 1024;
+    // What to present to a client that asks for this host, or for none; null for the usual certificate.
+    std::function<std::shared_ptr<const TlsIdentity>(std::string_view host)> identity_for;
   };
 
   struct Request {
@@ -36,6 +46,7 @@ class HttpsServer {
     std::string authorization;  // The header's value, or empty.
     std::string query;
     std::map<std::string, std::string> headers;  // By name, in lower case.
+    std::string body;
   };
 
   // Answers one request. It may be called from any thread at any time, even once the server is gone.

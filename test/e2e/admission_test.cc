@@ -6,6 +6,7 @@
 #include <catch2/matchers/catch_matchers_string.hpp>
 
 #include "test/e2e/scenario.h"
+#include "test/launcher/device_plugin.h"
 
 namespace muster::launcher {
 namespace {
@@ -126,6 +127,39 @@ TEST_CASE_METHOD(AdmissionScenario,
   CHECK(post("/admit", 100'000) == 400);
   CHECK(post("/admit", (4 << 20) + 1) == 413);
   CHECK(post("/metrics", 100'000) == 413);
+}
+
+TEST_CASE_METHOD(AdmissionScenario, "a sharer goes from admission to its device's ID, through a restart") {
+  const std::string reservations = "/api/v1/namespaces/kube-system/pods";
+  DevicePlugin plugin(cluster);
+  const auto device_of = [&](const std::string& name) {
+    std::string id;
+    await("a device for " + name, [&] { return !(id = plugin.visible_devices(name)).empty(); });
+    return id;
+  };
+  share_with("admission: true, reservation: pod, image: example.com/muster:1");
+  api.create(node({.name = "gpu", .gpus = 3}));
+  start_admitting();
+  api.create(pod({.name = "whole", .gpus = 1}));
+  CHECK(device_of("whole") == DevicePlugin::id_of("gpu", 2));
+  // Its manifest would have it see every GPU.
+  api.create(half_gpu_pod("before", R"({"spec": {"containers": [{"name": "main", "image": "i",
+      "env": [{"name": "NVIDIA_VISIBLE_DEVICES", "value": "all"}]}]}})"));
+  const std::string shared = DevicePlugin::id_of("gpu", 1);
+  CHECK(device_of("before") == shared);
+  api.create(half_gpu_pod("across", R"({"spec": {"schedulingGates": [{"name": "example.com/later"}]}})"));
+
+  kill_all();
+  api.patch(pod_path("across"), parse_json(R"({"spec": {"schedulingGates": null}})"));
+  start_admitting();
+  CHECK(device_of("across") == shared);
+  api.create(half_gpu_pod("after"));
+  CHECK(device_of("after") == DevicePlugin::id_of("gpu", 0));
+  CHECK(api.list(reservations).size() == 2);
+  CHECK(plugin.rejected().empty());
+
+  for (const char* name : {"before", "across", "after"}) api.remove(pod_path(name));
+  await("the reservation pods to go", [&] { return api.list(reservations).empty(); });
 }
 
 TEST_CASE_METHOD(AdmissionScenario, "with muster hung or dead every pod can still be created") {

@@ -10,7 +10,7 @@
 #include "scheduler/metrics.h"
 #include "scheduler/server/access_review.h"
 #include "scheduler/server/https_server.h"
-#include "scheduler/server/webhook.h"
+#include "scheduler/webhook.h"
 
 namespace muster {
 

@@ -1,1 +1,1 @@
-muster_test(test-admission muster_server muster_simulate muster_launcher muster_test_support)
+muster_test(test-admission muster_daemon muster_simulate muster_launcher muster_test_support)

@@ -8,9 +8,9 @@
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
 
+#include "scheduler/admission_review.h"
 #include "scheduler/cache/decode.h"
 #include "scheduler/kube/json.h"
-#include "scheduler/server/admission_review.h"
 #include "scheduler/simulate/snapshot.h"
 
 namespace muster {

@@ -1,6 +1,6 @@
 // Registration and certificates, on a virtual clock and against a model of the API server.
 
-#include "scheduler/server/webhook.h"
+#include "scheduler/webhook.h"
 
 #include <algorithm>
 #include <deque>

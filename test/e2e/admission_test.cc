@@ -233,7 +233,8 @@ TEST_CASE_METHOD(AdmissionScenario, "deploy/admission.yaml grants what admission
   CHECK(muster.process().log().contains("grant get, create, update and delete on mutatingwebhook"));
   const std::string kubeconfig = "--kubeconfig=" + cluster.kubeconfig().string();
   const std::string cache = "--cache-dir=" + folder.path().string();
-  folder.run({tool("kubectl"), kubeconfig, cache, "apply", "-f", SOURCE_ROOT "/deploy/admission.yaml"});
+  const std::string role = SOURCE_ROOT "/deploy/admission.yaml";
+  folder.run({tool("kubectl"), kubeconfig, cache, "apply", "-f", role});
   folder.run({tool("kubectl"), kubeconfig, cache, "create", "clusterrolebinding", "muster-admission",
               "--clusterrole=muster-admission", std::format("--user={}", kKubeScheduler)});
   await_admission();

@@ -1,4 +1,4 @@
-#include "scheduler/server/webhook.h"
+#include "scheduler/webhook.h"
 
 #include <algorithm>
 #include <span>

@@ -13,9 +13,9 @@
 #include <string_view>
 #include <vector>
 
+#include "scheduler/admission_review.h"
 #include "scheduler/kube/json.h"
 #include "scheduler/kube/transport.h"
-#include "scheduler/server/admission_review.h"
 #include "scheduler/server/certificate.h"
 
 namespace muster {

@@ -1,4 +1,4 @@
-#include "scheduler/server/admission_review.h"
+#include "scheduler/admission_review.h"
 
 #include <algorithm>
 #include <optional>

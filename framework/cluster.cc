@@ -84,6 +84,28 @@ void Cluster::declare(DeclarationChange& change) {
   for (const std::string& uid : effect.pods) set(PodInfo(*find_pod(uid)));
 }
 
+void Cluster::learn_demand() {
+  if (demand_adopted_) return;
+  if (!tally_.started()) {
+    if (gpus_in(nodes_.capacity()) == 0) return;
+    std::vector<const Pod*> pods;
+    pods.reserve(pods_.size());
+    for (const auto& [uid, pod] : pods_) pods.push_back(pod.get());
+    tally_.start(pods);
+  }
+  if (!tally_.due(nodes_)) return;
+  const bool was_ready = demand_.ready();
+  demand_ = tally_.conclude(nodes_);
+  if (was_ready || demand_.ready()) ++demand_version_;
+}
+
+void Cluster::adopt_demand(Demand demand) {
+  demand_ = std::move(demand);
+  for (const Node* node : nodes_.by_name()) demand_.note(*node);
+  demand_adopted_ = true;
+  ++demand_version_;
+}
+
 Pod* Cluster::find_pod(std::string_view uid) const { return find_owned(pods_, uid); }
 
 Gang* Cluster::find_gang(GangId id) const { return find_owned(gangs_, id); }
@@ -198,10 +220,12 @@ void Cluster::set(PodInfo info) {
   Node* const old_node = pod.node;
   const bool was_unbound = pod.bound_node.empty();
   if (known) {
+    if (info.phase != Pod::Phase::kLive) tally_.count_ending(pod);
     detach(pod);
     leave(pod);
   }
   static_cast<PodInfo&>(pod) = std::move(info);
+  if (!known) tally_.count_arrival(pod);
   join(pod);
 
   const bool live = pod.phase == Pod::Phase::kLive;
@@ -227,6 +251,7 @@ void Cluster::remove(const PodInfo& info) {
   Pod* pod = find_pod(info.ref.uid);
   if (pod == nullptr) return;
   Node* const node = pod->node;
+  tally_.count_ending(*pod);
   detach(*pod);
   if (node != nullptr) {
     if (pod->shape->share.devices > 0) review_keepers(node);
@@ -307,7 +332,10 @@ void Cluster::set(NodeInfo info) {
   const bool recounted =
       old != nullptr && (old->pools != nodes_.pools_of(info) || old->gpu_memory != gpu_memory_of(info));
   rederive(recounted ? old->pods : std::vector<Pod*>(), [&] {
-    if (nodes_.set(std::move(info))) news_.announce(nodes_changed_);
+    const Name name = info.name;
+    if (!nodes_.set(std::move(info))) return;
+    demand_.note(*nodes_.find(name));
+    news_.announce(nodes_changed_);
   });
 }
 

@@ -11,6 +11,7 @@
 #include <absl/container/flat_hash_set.h>
 
 #include "framework/change.h"
+#include "framework/demand_tally.h"
 #include "framework/gang.h"
 #include "framework/news.h"
 #include "framework/node_table.h"
@@ -48,6 +49,10 @@ class Cluster {
   void set_recent_use(std::map<Name, Amounts<double>> shares) {
     queues_.set_recent_use(std::move(shares), news_);
   }
+  // Renews demand() if enough pods have come and gone. The first call that finds GPUs counts all pods.
+  void learn_demand();
+  // Keeps to another Cluster's Demand from now on.
+  void adopt_demand(Demand demand);
   void wake(const Gang* gang) {
     if (gang != nullptr) news_.gangs.push_back(gang->id);
   }
@@ -68,6 +73,9 @@ class Cluster {
   const absl::flat_hash_set<const Pod*>& nominated() const { return nominated_; }
   const Topic& last_hold_ended() const { return last_hold_ended_; }
   const PodCounts& counts() const { return counts_; }
+  const Demand& demand() const { return demand_; }
+  // Changes whenever scores that read demand() may.
+  uint64_t demand_version() const { return demand_version_; }
   const Storage& storage() const { return storage_; }
   const Devices& devices() const { return devices_; }
   const Workloads& workloads() const { return workloads_; }
@@ -161,6 +169,10 @@ class Cluster {
   Workloads workloads_;
   Budgets budgets_;
   Declarations declarations_;
+  DemandTally tally_;
+  Demand demand_;
+  uint64_t demand_version_ = 0;
+  bool demand_adopted_ = false;
 
   absl::flat_hash_map<std::string, std::unique_ptr<Pod>> pods_;  // By UID.
   absl::flat_hash_map<Name, absl::flat_hash_set<Pod*>> pods_by_namespace_;

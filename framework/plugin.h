@@ -59,6 +59,14 @@ struct Score : virtual Plugin {
   virtual int score(const Shape& shape, const Node& node) const = 0;
 };
 
+// A Score that can do better once it knows what pods to expect. Cached until the Demand changes too.
+struct DemandScore : Score {
+  // False if its settings leave everything to score().
+  virtual bool reads_demand() const = 0;
+  // From 0 to kMaxScore, and fractions count. It replaces score() on nodes with GPUs while `demand` is ready.
+  virtual double score_for(const Demand& demand, const Shape& shape, const Node& node) const = 0;
+};
+
 // Valid until the Cluster changes. Empty if the rule has nothing to say about the pod. Its verdicts
 // may point to text that it owns.
 using NodeTest = std::function<Verdict(const Node&)>;

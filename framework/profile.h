@@ -33,12 +33,17 @@ struct Profile {
     enlist(reserves);
     enlist_scorer(scores);
     enlist_scorer(cluster_scores);
+    const auto* learner = dynamic_cast<const DemandScore*>(plugin.get());
+    if (learner != nullptr && weight > 0 && learner->reads_demand()) demand_scores.push_back(learner);
     owned.push_back(std::move(plugin));
   }
 
   std::vector<const Filter*> filters;
   std::vector<const ClusterFilter*> cluster_filters;
   std::vector<Weighted<Score>> scores;
+  std::vector<const DemandScore*> demand_scores;  // Each is among `scores` too.
+  // Also among `scores`. Where a DemandScore speaks, it only breaks ties.
+  const Score* tie_breaker = nullptr;
   std::vector<Weighted<ClusterScore>> cluster_scores;
   std::vector<const Order*> orders;
   std::vector<const Admit*> admits;

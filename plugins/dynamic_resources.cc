@@ -15,7 +15,7 @@ namespace {
 constexpr std::string_view kCannotAllocate = "cannot allocate all claims";
 
 // What a pod's claims ask of any node.
-struct Demand {
+struct ClaimDemand {
   DeviceChoices settled;               // The claims that have their devices.
   std::vector<const ClaimInfo*> open;  // The others,
   std::vector<DeviceNeed> needs;       // and their requests.
@@ -27,7 +27,7 @@ class DemandReader {
   DemandReader(const Devices& devices, DeviceSelections& selections, const Pod& pod)
       : devices_(devices), selections_(selections), pod_(pod) {}
 
-  std::expected<Demand, std::string> read() && {
+  std::expected<ClaimDemand, std::string> read() && {
     for (const PodClaim& named : pod_.claims) {
       const std::string fault = add_claim(named);
       if (fault.empty()) continue;
@@ -96,7 +96,7 @@ class DemandReader {
   const Devices& devices_;
   DeviceSelections& selections_;
   const Pod& pod_;
-  Demand demand_;
+  ClaimDemand demand_;
 };
 
 void watch_claims(const Devices& devices, const Pod& pod, Topics& read) {
@@ -105,7 +105,7 @@ void watch_claims(const Devices& devices, const Pod& pod, Topics& read) {
 }
 
 // As in kube-scheduler, a selector parks the pod if it fails on one node that passes every other filter.
-std::optional<std::string> selector_failure(const Cluster& cluster, const Pod& pod, const Demand& demand,
+std::optional<std::string> selector_failure(const Cluster& cluster, const Pod& pod, const ClaimDemand& demand,
                                             const EarlierFilters& earlier, Topics& read) {
   const auto may_fail = [](const DeviceNeed::Option& option) { return option.selection->fails_anywhere(); };
   if (std::ranges::none_of(demand.needs | std::views::transform(&DeviceNeed::options) | std::views::join,
@@ -157,7 +157,7 @@ Usage load_of_sharers(const Pod& pod, const ClaimInfo& claim) {
 
 class ClaimTest {
  public:
-  ClaimTest(const Devices& devices, const Pod& pod, Demand demand)
+  ClaimTest(const Devices& devices, const Pod& pod, ClaimDemand demand)
       : devices_(devices), demand_(std::move(demand)) {
     for (const ClaimInfo* claim : demand_.open) {
       if (Usage load = load_of_sharers(pod, *claim); !load.empty())
@@ -198,7 +198,7 @@ class ClaimTest {
   using Load = std::pair<const ClaimInfo*, Usage>;
 
   const Devices& devices_;
-  Demand demand_;
+  ClaimDemand demand_;
   std::vector<Load> loads_;
   std::set<std::string> texts_;  // What its verdicts point to.
 };
@@ -234,7 +234,7 @@ void DynamicResources::reserve(const Cluster& cluster, const Pod& pod, const Nod
                                Reservation& reservation) const {
   if (pod.claims.empty()) return;
   // The node has just passed the test, which worked out the same.
-  const Demand demand = DemandReader(cluster.devices(), selections_, pod).read().value();
+  const ClaimDemand demand = DemandReader(cluster.devices(), selections_, pod).read().value();
   const std::vector<DeviceGrant> grants = find_devices(cluster.devices(), demand.needs, node).value();
   reservation.devices = demand.settled;
   for (const ClaimInfo* claim : demand.open) {

@@ -68,6 +68,20 @@ const std::vector<Entry>& entries() {
   return kEntries;
 }
 
+// Whole points of NodeResourcesFit would drown the fractions by which expected waste tells nodes apart. So
+// wherever GpuPacking outweighs it as far as by default, it steps back.
+void choose_tie_breaker(Profile& profile) {
+  constexpr int kOutweighed = 5;
+  auto scorer_named = [&](std::string_view name) {
+    return std::ranges::find(profile.scores, name, [&](const auto& s) { return profile.names.at(s.scorer); });
+  };
+  const auto fit = scorer_named("NodeResourcesFit");
+  const auto packing = scorer_named("GpuPacking");
+  if (fit != profile.scores.end() && packing != profile.scores.end() &&
+      packing->weight >= kOutweighed * fit->weight)
+    profile.tie_breaker = fit->scorer;
+}
+
 // Later layers lie over earlier ones. Over a profile of kube-scheduler's, only what is named scores.
 Profile make_profile(std::initializer_list<const PluginSettingsByName*> layers, bool only_named) {
   Profile profile;
@@ -85,6 +99,7 @@ Profile make_profile(std::initializer_list<const PluginSettingsByName*> layers, 
       profile.add(entry.make(settings, profile),
                   enabled ? settings.weight.value_or(std::max(entry.weight, 1)) : 0, entry.traits.name);
   }
+  choose_tie_breaker(profile);
   return profile;
 }
 

@@ -59,6 +59,7 @@ Plan Engine::run(absl::Time now) {
   for (; !evictions_.empty() && evictions_.front().first <= now; evictions_.pop_front())
     cluster_.forget_eviction(evictions_.front().second);
   cluster_.mark_overdue(now);
+  cluster_.learn_demand();
   plan_.recent_use = use_history_.sample(cluster_, now);
   reservations_.tidy(cluster_, now);
   News news = cluster_.take_news();

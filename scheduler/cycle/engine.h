@@ -38,6 +38,8 @@ class Engine {
   void settle(const Outcome& outcome, absl::Time now);
   // Takes up what an earlier leader's Plans said of past use.
   void restore(const RecentUse& recent) { use_history_.restore(recent); }
+  // Scores as the Engine that learned `demand` does, and learns no more.
+  void adopt(Demand demand) { cluster_.adopt_demand(std::move(demand)); }
 
   // When run() next has something to do: the infinite past for at once, and the infinite future for
   // not before the next Change or Outcome.

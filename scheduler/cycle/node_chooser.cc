@@ -60,7 +60,7 @@ NodeChooser::CachedRanking& NodeChooser::cached(const Pod& pod, const Name& shar
 
 const Ranking& NodeChooser::ranking(const Pod& pod, const Name& shard) {
   Ranking& ranking = *cached(pod, shard).ranking;
-  ranking.refresh(cluster_.nodes());
+  ranking.refresh(cluster_);
   return ranking;
 }
 
@@ -72,7 +72,7 @@ Pools NodeChooser::home_of(const Pod& pod) {
   const Name shard = shard_for(pod, unused);
   CachedRanking& entry = cached(pod, shard);
   if (std::exchange(entry.nodes_version, nodes.version()) != nodes.version()) {
-    entry.ranking->refresh(nodes);
+    entry.ranking->refresh(cluster_);
     std::optional<Pools> common;
     for (const Node* node : nodes.by_name()) {
       if (entry.ranking->could_fit(node->id)) common = common.value_or(node->pools).common_with(node->pools);
@@ -175,7 +175,7 @@ Node* NodeChooser::choose(const Member& member, Scope scope, Topics& read) {
   if (feasible.empty()) return nullptr;
   for (const auto& [scorer, weight] : scorers) {
     const std::vector<int64_t> scores = scorer->score_all(cluster_, *member.pod, feasible);
-    for (size_t i = 0; i < totals.size(); ++i) totals[i] += weight * scores[i];
+    for (size_t i = 0; i < totals.size(); ++i) totals[i] += weight * scores[i] * kPoint;
   }
   const std::span<const uint32_t> ranks = nodes.name_ranks();
   size_t best = 0;

@@ -35,28 +35,43 @@ int64_t copies_that_fit(const Shape& shape, const Node& node, const Usage& freed
 Ranking::Ranking(std::shared_ptr<const Shape> shape, Name shard, const Profile& profile)
     : shape_(std::move(shape)), shard_(std::move(shard)), profile_(profile) {}
 
-void Ranking::refresh(const NodeTable& nodes) {
+void Ranking::refresh(const Cluster& cluster) {
+  const NodeTable& nodes = cluster.nodes();
   name_ranks_ = nodes.name_ranks();
   const bool replayed = nodes.slots() <= scores_.size() && nodes.journal().replay(seen_, [&](NodeId node) {
-    evaluate(nodes[node]);
+    evaluate(cluster.demand(), nodes[node]);
     for (size_t match = (scores_.size() + node) / 2; match > 0; match /= 2) play(match);
   });
-  if (!replayed) rebuild(nodes);
+  const bool stale = std::exchange(demand_version_, cluster.demand_version()) != cluster.demand_version();
+  if (!replayed) {
+    rebuild(cluster);
+  } else if (stale && !profile_.demand_scores.empty()) {
+    rescore(cluster);
+  }
   seen_ = nodes.journal().end();
 }
 
-void Ranking::rebuild(const NodeTable& nodes) {
+void Ranking::rebuild(const Cluster& cluster) {
+  const NodeTable& nodes = cluster.nodes();
   const size_t size = std::bit_ceil(std::max<size_t>(nodes.slots(), 2));
   scores_.assign(size, kUnfit);
   group_of_.assign(size, kAbsent);
   groups_.clear();
-  for (NodeId node = 0; node < nodes.slots(); ++node) evaluate(nodes[node]);
+  for (NodeId node = 0; node < nodes.slots(); ++node) evaluate(cluster.demand(), nodes[node]);
   winners_.resize(2 * size);
   std::iota(winners_.begin() + size, winners_.end(), 0);
   for (size_t match = size - 1; match > 0; --match) play(match);
 }
 
-void Ranking::evaluate(const Node& node) {
+void Ranking::rescore(const Cluster& cluster) {
+  const NodeTable& nodes = cluster.nodes();
+  for (NodeId node = 0; node < nodes.slots(); ++node) {
+    if (fits(node)) scores_[node] = total_score(cluster.demand(), nodes[node]);
+  }
+  for (size_t match = scores_.size() - 1; match > 0; --match) play(match);
+}
+
+void Ranking::evaluate(const Demand& demand, const Node& node) {
   if (group_of_[node.id] != kAbsent) --groups_[group_of_[node.id]].nodes;
   group_of_[node.id] = kAbsent;
   scores_[node.id] = kUnfit;
@@ -67,13 +82,14 @@ void Ranking::evaluate(const Node& node) {
   if (group == groups_.end()) group = groups_.insert(group, {judgement});
   ++group->nodes;
   group_of_[node.id] = group - groups_.begin();
-  if (!judgement.verdict.ok()) return;
+  if (judgement.verdict.ok()) scores_[node.id] = total_score(demand, node);
+}
 
+int64_t Ranking::total_score(const Demand& demand, const Node& node) const {
   int64_t total = 0;
-  for (const auto& [scorer, weight] : profile_.scores) {
-    total += weight * std::clamp(scorer->score(*shape_, node), 0, kMaxScore);
-  }
-  scores_[node.id] = total;
+  visit_scores(profile_, demand, *shape_, node,
+               [&](const Score* /*scorer*/, int64_t score, int64_t weight) { total += weight * score; });
+  return total;
 }
 
 void Ranking::play(size_t match) {

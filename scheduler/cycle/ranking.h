@@ -2,6 +2,8 @@
 // that changed, and the best node is the root of a tournament tree.
 #pragma once
 
+#include <algorithm>
+#include <cmath>
 #include <cstdint>
 #include <memory>
 #include <span>
@@ -46,6 +48,26 @@ Node without(const Node& node, auto gone) {
   return cleared;
 }
 
+// One point of a score, in the unit that scores are summed in.
+inline constexpr int64_t kPoint = 1'000'000'000;
+
+// Calls `visit` with each Score of the profile, its answer in that unit, and its weight.
+void visit_scores(const Profile& profile, const Demand& demand, const Shape& shape, const Node& node,
+                  auto visit) {
+  const bool informed = demand.ready() && !profile.demand_scores.empty() && gpus_in(node.allocatable) > 0;
+  for (const auto& [scorer, weight] : profile.scores) {
+    const auto learner =
+        informed ? std::ranges::find(profile.demand_scores, scorer) : profile.demand_scores.end();
+    if (learner != profile.demand_scores.end()) {
+      const double points = std::clamp<double>((*learner)->score_for(demand, shape, node), 0, kMaxScore);
+      visit(scorer, static_cast<int64_t>(std::llround(points * kPoint)), weight);
+    } else {
+      const int64_t unit = informed && scorer == profile.tie_breaker ? 1 : kPoint;
+      visit(scorer, unit * std::clamp(scorer->score(shape, node), 0, kMaxScore), weight);
+    }
+  }
+}
+
 class Ranking {
  public:
   struct Group {
@@ -57,11 +79,12 @@ class Ranking {
 
   Ranking(std::shared_ptr<const Shape> shape, Name shard, const Profile& profile);
 
-  void refresh(const NodeTable& nodes);
+  void refresh(const Cluster& cluster);
 
   bool fits(NodeId node) const { return scores_[node] != kUnfit; }
   // Whether the node would fit if its pods left.
   bool could_fit(NodeId node) const;
+  // A point is kPoint.
   int64_t score(NodeId node) const { return scores_[node]; }
   // Of nodes that score the same, the first by name is the better.
   bool better(NodeId a, NodeId b) const {
@@ -78,14 +101,17 @@ class Ranking {
   static constexpr int64_t kUnfit = -1;
   static constexpr uint32_t kAbsent = UINT32_MAX;
 
-  void rebuild(const NodeTable& nodes);
-  void evaluate(const Node& node);
+  void rebuild(const Cluster& cluster);
+  void rescore(const Cluster& cluster);
+  void evaluate(const Demand& demand, const Node& node);
+  int64_t total_score(const Demand& demand, const Node& node) const;
   void play(size_t match);
 
   std::shared_ptr<const Shape> shape_;
   Name shard_;
   const Profile& profile_;
   Journal::Position seen_ = 0;
+  uint64_t demand_version_ = 0;
   std::span<const uint32_t> name_ranks_;
 
   // By NodeId, padded to a power of two.

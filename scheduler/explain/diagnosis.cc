@@ -196,22 +196,25 @@ std::vector<NodeScores> score_nodes(const Workbench& bench, Pod& pod) {
 
   const Profile& profile = examiner.profile();
   std::vector<NodeScores> scores(nodes.size());
+  // Nodes are put in order by their exact totals, and only then are those rounded.
+  auto in_points = [](int64_t exact) { return (exact + kPoint / 2) / kPoint; };
   auto add = [&](size_t index, const Plugin* plugin, int64_t score, int64_t weight) {
     scores[index].node = nodes[index]->name;
-    scores[index].parts.emplace_back(std::string(profile.names.at(plugin)), score, weight);
+    scores[index].parts.emplace_back(std::string(profile.names.at(plugin)), in_points(score), weight);
     scores[index].total += score * weight;
   };
-  for (const auto& [scorer, weight] : profile.scores) {
-    for (size_t i = 0; i < nodes.size(); ++i)
-      add(i, scorer, std::clamp(scorer->score(*pod.shape, *nodes[i]), 0, kMaxScore), weight);
+  for (size_t i = 0; i < nodes.size(); ++i) {
+    visit_scores(profile, bench.cluster.demand(), *pod.shape, *nodes[i],
+                 [&](const Score* scorer, int64_t score, int64_t weight) { add(i, scorer, score, weight); });
   }
   for (const auto& [scorer, weight] : profile.cluster_scores) {
     if (!scorer->applies(bench.cluster, pod)) continue;
     const std::vector<int64_t> points = scorer->score_all(bench.cluster, pod, nodes);
-    for (size_t i = 0; i < nodes.size(); ++i) add(i, scorer, points[i], weight);
+    for (size_t i = 0; i < nodes.size(); ++i) add(i, scorer, points[i] * kPoint, weight);
   }
   std::ranges::stable_sort(scores | std::views::drop(1), std::greater(), &NodeScores::total);
   scores.resize(scores.front().parts.empty() ? 0 : std::min(scores.size(), kScoredNodes));
+  for (NodeScores& one : scores) one.total = in_points(one.total);
   return scores;
 }
 

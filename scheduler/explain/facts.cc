@@ -103,6 +103,7 @@ absl::StatusOr<Facts> gather(const Engine& engine, const Subject& subject, absl:
               .policy = cluster.policy(),
               .objects = cluster.contents(),
               .recent_use = engine.recent_use(),
+              .demand = cluster.demand(),
               .other_gangs = static_cast<int>(gangs.size()) - 1};
   facts.policy.queues.append_range(cluster.declarations().queues());
   if (cluster.budgets().readable()) facts.budgets = cluster.budgets().contents();

@@ -26,6 +26,7 @@ struct Facts {
   std::vector<Change> objects;
   std::optional<std::vector<BudgetInfo>> budgets;  // Null if they cannot be read.
   RecentUse recent_use;
+  Demand demand;
   std::vector<QueueRow> queues;                                 // From the top down to the gang's own.
   std::vector<std::pair<std::string, absl::Time>> short_since;  // Of gangs, each by the UID of a member.
 

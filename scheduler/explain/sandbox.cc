@@ -17,6 +17,7 @@ Sandbox::Sandbox(Facts& facts, MakeProfiles make_profiles)
   for (Change& change : std::exchange(facts.objects, {})) engine_.apply(std::move(change));
   engine_.apply(Replace<PodInfo>{std::exchange(facts.settled, {})});
   engine_.restore(facts.recent_use);
+  engine_.adopt(facts.demand);
 }
 
 Trial Sandbox::attempt(const Variation& variation, Company company, const Inspector& inspect) {

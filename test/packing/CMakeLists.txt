@@ -1,0 +1,1 @@
+muster_test(test-packing muster_cycle muster_plugins)

@@ -66,10 +66,11 @@ class Model {
 
 using Facts = std::map<std::string, std::string>;
 
-std::string describe(const Usage& usage) {
+template <typename Amount>
+std::string describe(const Amounts<Amount>& usage) {
   std::string text;
   for (const auto& [resource, amount] : usage)
-    absl::StrAppend(&text, resource, "=", static_cast<int64_t>(amount), " ");
+    absl::StrAppend(&text, resource, "=", format_amount(resource, amount), " ");
   return text;
 }
 

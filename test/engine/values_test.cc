@@ -102,7 +102,7 @@ TEST_CASE("a gang is within quota only if it asks for something that the quota n
     INFO(row.ask << " on " << row.used << " of " << row.quota);
     Queue team{queue("team", row.quota)};
     team.used.add(resources(row.used));
-    Usage ask;
+    Load ask;
     ask.add(resources(row.ask));
     CHECK(team.within_quota(ask) == row.within);
   }

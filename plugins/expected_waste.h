@@ -56,7 +56,7 @@ class Leftover {
   static constexpr double kUnusedCpu = 0.015;
   static constexpr double kPrice = 1.5;
   static constexpr double kRoom = 0.1;
-  static constexpr double kNearRoom = 30;
+  static constexpr double kNearRoom = 100;
 
   void count(int room, double devices) {
     gpu_ += devices * room;

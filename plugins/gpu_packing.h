@@ -54,8 +54,8 @@ class GpuPacking final : public DemandScore, public Reserve {
       packed = pack_share(shape.share, node, std::span(options).first(shape.share.devices));
     }
     // BinPack has a say while few pods have been seen, and where pods end, since it lets whole nodes drain.
-    const double cost =
-        after - before - (kPrior / demand.gpu_pods() + kDraining * demand.turnover()) * packed;
+    const double cost = after - before - kPrior / demand.gpu_pods() * packed -
+                        demand.turnover() * (kDraining * packed + kFullness * fullness(shape, node));
     return kHalf - kHalf * cost / (std::abs(cost) + kMilliGpus);
   }
 
@@ -91,7 +91,9 @@ class GpuPacking final : public DemandScore, public Reserve {
   static constexpr double kUsefulShare = 0.5;
   // The waste that one of BinPack's points makes up for: after one pod, and at full turnover.
   static constexpr double kPrior = 100;
-  static constexpr double kDraining = 15;
+  static constexpr double kDraining = 50;
+  // Likewise at full turnover, for a node whose cpu and memory are all taken.
+  static constexpr double kFullness = 1000;
 
   // A share of several devices gets neighbours in the order of tightness.
   static Choice least_wasteful(const Leftover& leftover, const GpuShare& share, const Node& node,
@@ -139,6 +141,14 @@ class GpuPacking final : public DemandScore, public Reserve {
     for (const SharedGpu& gpu : node.shared_gpus) left += static_cast<double>(left_on(gpu, node));
     return static_cast<int>(kMaxScore * left / kWholeGpu /
                             std::max(static_cast<double>(gpus_in(node.allocatable)), 1.0));
+  }
+
+  static double fullness(const Shape& shape, const Node& node) {
+    auto part_taken = [&](const Name& resource) {
+      const auto taken = static_cast<double>(node.requested[resource] + shape.requests[resource]);
+      return std::min(taken / std::max(static_cast<double>(node.allocatable[resource]), 1.0), 1.0);
+    };
+    return (part_taken(kCpu) + part_taken(kMemory)) / 2;
   }
 
   // The share of the free GPUs that would still have enough cpu and memory beside the pod.

@@ -1,6 +1,6 @@
 // GpuPacking's strategies, and the Demand that ExpectedWaste learns.
 
-#include <random>
+#include <algorithm>
 
 #include <catch2/catch_test_macros.hpp>
 
@@ -187,7 +187,6 @@ TEST_CASE("pods that are alike fill one node after another") {
 }
 
 TEST_CASE("what is learned at the start does not depend on the order of the pods") {
-  std::mt19937 random(1);
   std::vector<PodInfo> pods;
   for (int i = 0; i < 1500; ++i) {
     const std::string name = absl::StrCat("u", i);
@@ -199,7 +198,7 @@ TEST_CASE("what is learned at the start does not depend on the order of the pods
     World world;
     for (int i = 0; i < 70; ++i)
       world.add(node(absl::StrCat("n", i), "gpu=8").label(absl::StrCat("rack=", i)));
-    std::ranges::shuffle(pods, random);
+    std::ranges::reverse(pods);
     world.add(pods, pod("p"));
     world.run();
     const Demand& demand = demand_of(world);

@@ -12,7 +12,7 @@ export CCACHE_BASEDIR := $(CURDIR)
 
 SOURCES = $(shell git ls-files --cached --others --exclude-standard '*.h' '*.cc')
 
-.PHONY: build test demo cluster parity bench bench-simulate format lint env-path clean
+.PHONY: build test demo cluster parity bench bench-simulate bench-packing format lint env-path clean
 
 build: $(BUILD)/build.ninja
 	@cmake --build $(BUILD) --target muster
@@ -42,6 +42,12 @@ bench: $(BUILD)/build.ninja
 bench-simulate: $(BUILD)/build.ninja
 	@cmake --build $(BUILD) --target muster muster-bench-simulate
 	@$(BUILD)/muster-bench-simulate $(BUILD)/muster
+
+SEEDS ?= 10
+bench-packing: $(BUILD)/build.ninja
+	$(if $(TRACES),,$(error set TRACES to the folder of the openb traces; docs/gpu-packing.md says where to get them))
+	@cmake --build $(BUILD) --target muster muster-bench-packing
+	@$(BUILD)/muster-bench-packing $(BUILD)/muster "$(TRACES)" $(SEEDS) $(SEED)
 
 format: $(ENV)/.ready
 	@clang-format -i $(SOURCES)

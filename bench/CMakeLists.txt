@@ -4,3 +4,7 @@ target_link_libraries(muster-bench PRIVATE muster_cycle muster_plugins absl::str
 
 add_executable(muster-bench-simulate simulate_bench.cc)
 target_link_libraries(muster-bench-simulate PRIVATE absl::str_format)
+
+add_executable(muster-bench-packing packing_bench.cc packing_trace.cc)
+muster_compile_in_units(muster-bench-packing)
+target_link_libraries(muster-bench-packing PRIVATE muster_launcher muster_simulate absl::str_format)

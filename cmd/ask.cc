@@ -15,6 +15,7 @@
 
 #include "cmd/subcommand.h"
 #include "scheduler/kube/blocking_client.h"
+#include "scheduler/kube/route.h"
 #include "scheduler/server/routes.h"
 #include "scheduler/server/terminal.h"
 
@@ -67,9 +68,12 @@ class Caller {
       absl::StatusOr<Json> pod = api_.fetch({.path = absl::StrCat(pods, "/", kube::url_escape(name))});
       if (!absl::IsNotFound(pod.status())) return pod;
     }
-    const absl::StatusOr<Json> list = api_.fetch({.path = pods + "?limit=1"});
-    if (!list.ok()) return list.status();
-    return (*list)["items"].items().empty() ? Json() : (*list)["items"].items().front();
+    for (const char* filter : {"&fieldSelector=spec.schedulerName!%3Ddefault-scheduler", ""}) {
+      const absl::StatusOr<Json> list = api_.fetch({.path = absl::StrCat(pods, "?limit=1", filter)});
+      if (!list.ok()) return list.status();
+      if (!(*list)["items"].items().empty()) return (*list)["items"].items().front();
+    }
+    return Json();
   }
 
   void show_pod(const Json& pod) {
@@ -78,6 +82,12 @@ class Caller {
 
   // A token of the Service's viewer account, which may get /metrics and nothing else.
   absl::Status show_viewer_token() {
+    const absl::StatusOr<kube::Url> url = kube::parse_server_url(options_.url);
+    if (!options_.url.empty() &&
+        !(url.ok() && (url->host == "127.0.0.1" || url->host == "localhost" || url->host == "::1")))
+      return absl::InvalidArgumentError(
+          "a token goes only through the Service or to a loopback --url, such as that of `kubectl "
+          "port-forward`");
     const absl::StatusOr<Json> reply =
         api_.fetch({.method = "POST",
                     .path = absl::StrCat(service_path("serviceaccounts/"), "-viewer/token"),
@@ -105,8 +115,8 @@ class Caller {
       if (reply.ok() && reply->ok()) return std::move(reply->body);
       if (!reply.ok() || !reply->content_type.starts_with("text/plain")) return unreachable(reply);
       // A 403 may be for a pod so new that muster has yet to see it.
-      const bool passing =
-          reply->status == 503 || reply->status == 429 || (reply->status == 403 && tries < 4);
+      const bool passing = (reply->status == 503 && reply->body.contains("standby")) ||
+                           reply->status == 429 || (reply->status == 403 && tries < 4);
       if (!passing || tries == kMaxTries)
         return absl::UnknownError(for_terminal(absl::StripAsciiWhitespace(reply->body)));
       absl::SleepFor(absl::Milliseconds(reply->status == 503 ? 20 : 200));

@@ -113,7 +113,7 @@ Gang* Cluster::find_gang(GangId id) const { return find_owned(gangs_, id); }
 Exact Cluster::use_of(const Queue& queue, PoolId pool, const Name& resource) const {
   const Books& books = queue.books(pool);
   if (horizon_ == Horizon::kIdle) return 0;
-  return books.used[resource] - (horizon_ == Horizon::kOnceLeft ? books.leaving[resource] : 0);
+  return books.used[resource] - (horizon_ == Horizon::kOnceLeft ? books.leaving[resource] : Exact());
 }
 
 Load Cluster::load_of(const Pod& pod) const {
@@ -236,6 +236,7 @@ void Cluster::set(PodInfo info) {
   } else if (live && was_unbound && !pod.terminating) {
     node = old_node;  // Its binding may be on the way.
   }
+  if (!pod.gpus.empty()) pod.reservation.gpus.clear();
   if (!pod.keeps_gpu) pod.goes_with_sharers = pod.abandoned = false;
   if (node != old_node || (pod.nominated && !pod.bound_node.empty())) {
     pod.reservation = {};

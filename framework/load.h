@@ -25,22 +25,39 @@ class Exact {
   }
 
   Int128 billionths() const { return billionths_; }
-  // Rounded up.
-  explicit operator Int128() const {
-    return (billionths_ + (billionths_ > 0 ? kWholeGpu - 1 : 0)) / kWholeGpu;
-  }
+  // Rounded up, for a plugin that counts in whole units.
+  operator Int128() const { return (billionths_ + (billionths_ > 0 ? kWholeGpu - 1 : 0)) / kWholeGpu; }
   explicit operator double() const { return static_cast<double>(billionths_) / kWholeGpu; }
 
-  Exact& operator+=(Exact other) { return *this = *this + other; }
-  Exact& operator-=(Exact other) { return *this = *this - other; }
-  friend Exact operator+(Exact a, Exact b) { return billionths(a.billionths_ + b.billionths_); }
-  friend Exact operator-(Exact a, Exact b) { return billionths(a.billionths_ - b.billionths_); }
+  Exact& operator+=(Exact other) { return *this = billionths(billionths_ + other.billionths_); }
+  Exact& operator-=(Exact other) { return *this = billionths(billionths_ - other.billionths_); }
   friend Exact operator*(Exact a, int times) { return billionths(a.billionths_ * times); }
-  friend auto operator<=>(Exact, Exact) = default;
 
  private:
   Int128 billionths_ = 0;
 };
+
+// These take whole numbers as they are, so that no operand is ever rounded.
+template <typename A, typename B>
+concept ExactOperands = (std::same_as<A, Exact> && (std::same_as<B, Exact> || Exact::kIsWhole<B>)) ||
+                        (Exact::kIsWhole<A> && std::same_as<B, Exact>);
+
+template <typename A, ExactOperands<A> B>
+Exact operator+(A a, B b) {
+  return Exact(a) += b;
+}
+template <typename A, ExactOperands<A> B>
+Exact operator-(A a, B b) {
+  return Exact(a) -= b;
+}
+template <ExactOperands<Exact> B>
+bool operator==(Exact a, B b) {
+  return a.billionths() == Exact(b).billionths();
+}
+template <ExactOperands<Exact> B>
+std::strong_ordering operator<=>(Exact a, B b) {
+  return a.billionths() <=> Exact(b).billionths();
+}
 
 using Load = Amounts<Exact>;
 

@@ -36,6 +36,7 @@ struct Eviction {
   PodRef pod;
   Owner owner;
   std::string message;  // For whom and why.
+  bool moves = false;   // Room is held for its replacement.
 };
 
 // Room for one gang. Its pods are nominated first, and then all victims are evicted, or none.

@@ -203,7 +203,7 @@ struct Pod : PodInfo {
   bool leaving() const { return terminating || condemned || abandoned; }
   bool departing() const { return leaving() && !overdue; }
   PodLoad load() const { return {shape->requests, gpu_share}; }
-  const std::vector<GpuId>& held_gpus() const { return gpus.empty() ? reservation.gpus : gpus; }
+  const std::vector<GpuId>& held_gpus() const { return reservation.gpus.empty() ? gpus : reservation.gpus; }
   // Adds the most that its going could free on its node.
   void add_footprint(Usage& usage, int sign = 1) const {
     usage.add(shape->requests, sign);

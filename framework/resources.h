@@ -29,6 +29,10 @@ class Amounts {
     for (const auto& [name, amount] : entries) set(name, amount);
   }
 
+  template <typename Other>
+    requires std::is_class_v<Amount> || std::is_class_v<Other>
+  Amounts(const Amounts<Other>& other) : entries_(other.begin(), other.end()) {}
+
   Amount operator[](const Name& name) const {
     for (const Entry& entry : entries_) {
       if (entry.first == name) return entry.second;

@@ -25,7 +25,11 @@ constexpr const char* kBusy = "too many questions are being answered\n";
 bool is_entitled(const Cluster& cluster, const Question& question) {
   if (question.sees_all) return true;
   const Pod* pod = cluster.find_pod(question.pod_uid);
-  if (question.kind == Question::Kind::kExplain) return pod != nullptr && pod->ref.ns == question.subject.ns;
+  if (question.kind == Question::Kind::kExplain) {
+    // kube-scheduler tells its victims the UID of the pod that they made way for, so that one proves less.
+    return pod != nullptr && pod->ref.ns == question.subject.ns &&
+           (pod->gang != nullptr || pod->ref.name == question.subject.name);
+  }
   // With no pods there is no use to hide, and nothing to prove oneself with.
   return question.kind == Question::Kind::kQueues && (pod != nullptr || cluster.pods().empty());
 }
@@ -74,9 +78,10 @@ void FrontDesk::answer(const Visit& visit, const std::stop_token& stop) {
   const auto& [question, reply, config, arrived] = visit;
   if (absl::Now() > arrived + kLongestWait) return reply(429, kPlainType, kBusy);
   if (!consult([&](const Engine& engine, absl::Time) { return is_entitled(engine.cluster(), question); })) {
-    return reply(403, kPlainType,
-                 "the caller showed no pod of the namespace that muster knows of, and no token that may get "
-                 "/metrics\n");
+    return reply(
+        403, kPlainType,
+        "muster schedules no pod that the caller showed; check that its schedulerName is muster's, or "
+        "ask about one pod by name\n");
   }
   auto send = [&](auto json, auto text, const auto& answer) {
     reply(200, question.as_json ? "application/json" : kPlainType,

@@ -38,7 +38,7 @@ absl::Time Engine::due() const {
   if (may_place || cluster_.has_news() || dispatch_.has_ready() || !plan_.empty())
     return absl::InfinitePast();
   return std::min({configured_->agenda.next_alarm(), grace_periods_.next_lapse(cluster_),
-                   cluster_.next_overdue(), use_history_.next_sample(cluster_),
+                   cluster_.next_overdue(), moves_.next_expiry(), use_history_.next_sample(cluster_),
                    evictions_.empty() ? absl::InfiniteFuture() : evictions_.front().first});
 }
 
@@ -64,6 +64,7 @@ Plan Engine::run(absl::Time now) {
   reservations_.tidy(cluster_, now);
   News news = cluster_.take_news();
   grace_periods_.hear(cluster_, news, now);
+  moves_.hear(cluster_, news.gangs, now);
   chooser.announce_room(news);
   entitlements.hear(news);
   const std::vector<GangId> changed =
@@ -71,7 +72,7 @@ Plan Engine::run(absl::Time now) {
   agenda.hear(std::move(news), now);
 
   const Workbench bench = workbench(now);
-  Turns turns(bench, reservations_, dispatch_, plan_);
+  Turns turns(bench, reservations_, moves_, dispatch_, plan_);
   turns.screen(changed);
   // An elastic gang grows by one member a turn, and keeps its roster between turns.
   absl::flat_hash_map<GangId, Roster> rosters;
@@ -134,6 +135,7 @@ void Engine::settle_placement(const Outcome& outcome, absl::Time now) {
 void Engine::settle_eviction(const Outcome& outcome, absl::Time now) {
   Pod* pod = cluster_.find_pod(outcome.pod.uid);
   if (outcome.kind == Outcome::Kind::kEvicted) evictions_.emplace_back(now + kBudgetsCatchUpIn, outcome.pod);
+  if (outcome.kind != Outcome::Kind::kEvicted) moves_.cancel(cluster_, outcome.pod.uid);
   if (pod == nullptr || outcome.kind == Outcome::Kind::kEvicted) return;
   if (outcome.kind == Outcome::Kind::kEvictionRefused) pod->spared_until = now + kSparedFor;
   cluster_.pardon(*pod);

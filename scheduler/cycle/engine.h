@@ -14,6 +14,7 @@
 #include "scheduler/cycle/agenda.h"
 #include "scheduler/cycle/dispatch.h"
 #include "scheduler/cycle/grace.h"
+#include "scheduler/cycle/moves.h"
 #include "scheduler/cycle/node_chooser.h"
 #include "scheduler/cycle/observer.h"
 #include "scheduler/cycle/reservations.h"
@@ -76,6 +77,7 @@ class Engine {
   std::unique_ptr<Configured> configured_;
   GracePeriods grace_periods_;
   Reservations reservations_;
+  Moves moves_;
   UseHistory use_history_;
   Dispatch dispatch_;
   std::deque<std::pair<absl::Time, PodRef>> evictions_;  // With when budgets stop counting each.

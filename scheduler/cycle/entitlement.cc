@@ -224,8 +224,9 @@ bool Allowance::is_borrowed(std::span<Pod* const> pods) const {
   for (const Queue* level = queue.guardian; level != nullptr && level->depth > common; level = level->above) {
     std::map<PoolId, Part> parts;
     auto use = [&](PoolId pool, const Name& resource) {
-      const Exact held =
-          pods.front()->reserved ? parts.try_emplace(pool, pods, pool).first->second.reserved[resource] : 0;
+      const Exact held = pods.front()->reserved
+                             ? parts.try_emplace(pool, pods, pool).first->second.reserved[resource]
+                             : Exact();
       return level->books(pool).kept(resource) - taken(*level, pool, resource) + held;
     };
     Cover cover = Cover::kUnnamed;
@@ -287,7 +288,7 @@ void Allowance::take(std::span<Pod* const> pods) {
 
 Exact Allowance::taken(const Queue& queue, PoolId pool, const Name& resource, bool own_pods) const {
   const auto found = taken_.find({&queue, pool, own_pods});
-  return found != taken_.end() ? found->second[resource] : 0;
+  return found != taken_.end() ? found->second[resource] : Exact();
 }
 
 }  // namespace muster

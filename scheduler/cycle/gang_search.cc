@@ -119,11 +119,7 @@ class Search {
   bool try_place(const Member& member) {
     Node* node = choose(member);
     if (node == nullptr) return false;
-    Reservation reservation;
-    for (const Reserve* plugin : bench_.profiles.of(member.pod->scheduler, member.shard).reserves) {
-      plugin->reserve(bench_.cluster, *member.pod, *node, reservation);
-    }
-    transaction_.place(*member.pod, *node, std::move(reservation));
+    transaction_.place(*member.pod, *node, reserve(bench_, member, *node));
     return true;
   }
 

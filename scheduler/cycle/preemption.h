@@ -18,6 +18,7 @@ struct Clearance {
   struct Victim {
     Pod* pod;
     std::string why;
+    std::optional<Seat> destination;  // Of its replacement, if it is only moved.
   };
 
   std::vector<Seat> seats;      // Of the gang's members, once the room is free.

@@ -97,6 +97,19 @@ std::string Roster::about_gang(std::string_view message) const {
   return gang->name.empty() ? std::string(message) : absl::StrCat("gang ", gang->name, ": ", message);
 }
 
+std::string Roster::title() const {
+  const PodRef& first = ready.front().pod->ref;
+  return gang->name.empty() ? absl::StrCat("pod ", first.ns, "/", first.name)
+                            : absl::StrCat("gang ", first.ns, "/", gang->name);
+}
+
+Reservation reserve(const Workbench& bench, const Member& member, const Node& node) {
+  Reservation reservation;
+  for (const Reserve* plugin : bench.profiles.of(member.pod->scheduler, member.shard).reserves)
+    plugin->reserve(bench.cluster, *member.pod, node, reservation);
+  return reservation;
+}
+
 std::optional<Wait> admit(const Workbench& bench, std::span<Pod* const> pods, Topics& read) {
   for (const Admit* plugin : bench.profiles.base.admits) {
     if (std::optional<Wait> wait = plugin->admit(bench.cluster, pods, read)) return wait;

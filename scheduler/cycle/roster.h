@@ -59,6 +59,8 @@ struct Roster {
   }
   // `message` with the gang's name in front, unless this is a lone pod.
   std::string about_gang(std::string_view message) const;
+  // `gang NAMESPACE/NAME`, or likewise `pod`. It must have a ready member.
+  std::string title() const;
 };
 
 // Under a Foresight of kIdle, a pod is ready if only the use of its queue holds it back.
@@ -84,6 +86,9 @@ inline bool holds_room(const Pod& pod) {
 
 // The node that the pod is pinned to or was nominated for. Null if there is none.
 const Node* promised_node(const Workbench& bench, const Roster& roster, const Pod& pod);
+
+// What the Reserve plugins choose for the member on this node.
+Reservation reserve(const Workbench& bench, const Member& member, const Node& node);
 
 // Asks each Admit plugin in turn.
 std::optional<Wait> admit(const Workbench& bench, std::span<Pod* const> pods, Topics& read);

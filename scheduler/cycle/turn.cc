@@ -131,8 +131,8 @@ bool Turns::contend(Attempt& attempt) {
   }
   const std::span<const Seat> reserved =
       std::span(held).first(!held.empty() && held.front().reserved ? held.size() : 0);
-  const std::optional<Clearance> clearance =
-      find_clearance(bench_, transaction, contenders, reserved, no_victims_);
+  std::optional<Clearance> clearance = find_clearance(bench_, transaction, contenders, reserved, no_victims_);
+  if (!clearance) clearance = moves_.find(bench_, transaction, contenders, no_moves_);
   std::vector<Seat> seats;
   if (!clearance) seats = reservations_.renew(bench_, transaction, contenders, held, passed, no_hold_);
   if (if_idle) roster.watch_too(*if_idle);
@@ -166,9 +166,10 @@ bool Turns::clear_room(Attempt& attempt, const Clearance& clearance) {
   transaction.commit();
   Preemption& preemption = plan_.preemptions.emplace_back();
   for (const Seat& seat : clearance.seats) preemption.nominations.push_back({seat.pod->ref, seat.node->name});
-  for (const auto& [pod, why] : clearance.victims) {
+  for (const auto& [pod, why, destination] : clearance.victims) {
     bench_.cluster.condemn(*pod);
-    preemption.evictions.push_back({pod->ref, pod->controller, why});
+    preemption.evictions.push_back({pod->ref, pod->controller, why, destination.has_value()});
+    if (destination) moves_.begin(bench_.cluster, *destination, bench_.now);
     disturbed_ = disturbed_ || !pod->gang_name.empty();
   }
   bench_.observer.evicting(preemption.evictions.size());

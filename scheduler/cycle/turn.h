@@ -7,7 +7,7 @@
 #include "framework/plan.h"
 #include "framework/transaction.h"
 #include "scheduler/cycle/dispatch.h"
-#include "scheduler/cycle/preemption.h"
+#include "scheduler/cycle/moves.h"
 #include "scheduler/cycle/reservations.h"
 #include "scheduler/cycle/roster.h"
 
@@ -18,8 +18,8 @@ void report(const Cluster& cluster, Pod& pod, std::shared_ptr<const Wait> wait, 
 
 class Turns {
  public:
-  Turns(const Workbench& bench, Reservations& reservations, Dispatch& dispatch, Plan& plan)
-      : bench_(bench), reservations_(reservations), dispatch_(dispatch), plan_(plan) {}
+  Turns(const Workbench& bench, Reservations& reservations, Moves& moves, Dispatch& dispatch, Plan& plan)
+      : bench_(bench), reservations_(reservations), moves_(moves), dispatch_(dispatch), plan_(plan) {}
 
   // A gang's first turn in a cycle. After either call, `ready` has the members still to be tried.
   Roster open(const Gang& gang);
@@ -57,9 +57,11 @@ class Turns {
 
   const Workbench& bench_;
   Reservations& reservations_;
+  Moves& moves_;
   Dispatch& dispatch_;
   Plan& plan_;
   DeadEnds no_victims_;
+  DeadEnds no_moves_;
   DeadEnds no_hold_;
   bool prospects_changed_ = false;
   bool disturbed_ = false;

@@ -188,10 +188,7 @@ std::optional<Vacancy> swap_for(const Workbench& bench, const Member& member, co
   const Node cleared =
       without(*victim.node, [&](const Pod& pod) { return pod.departing() || &pod == victim.pod; });
   if (!judge(profile, member.shard, *member.pod->shape, cleared).verdict.ok()) return std::nullopt;
-  Vacancy vacancy{{{member.pod, victim.node}}, {{unit.group, {victim}}}};
-  for (const Reserve* plugin : profile.reserves)
-    plugin->reserve(bench.cluster, *member.pod, cleared, vacancy.seats.front().reservation);
-  return vacancy;
+  return Vacancy{{{member.pod, victim.node, reserve(bench, member, cleared)}}, {{unit.group, {victim}}}};
 }
 
 }  // namespace

@@ -328,13 +328,8 @@ bool VictimRules::protect_companions() {
 }
 
 std::string VictimRules::explain(const Pod& victim) {
-  const PodRef& first = roster_.ready.front().pod->ref;
-  std::string text = absl::StrCat("Preempted on node ", victim.node->name, " for ");
-  if (roster_.gang->name.empty()) {
-    absl::StrAppend(&text, "pod ", first.ns, "/", first.name, ": ");
-  } else {
-    absl::StrAppend(&text, "gang ", first.ns, "/", roster_.gang->name, ": ");
-  }
+  const std::string text =
+      absl::StrCat("Preempted on node ", victim.node->name, " for ", roster_.title(), ": ");
   switch (ground_for(victim)) {
     case Ground::kLapsed:
       return absl::StrCat(text, "gang ", victim.gang->name,

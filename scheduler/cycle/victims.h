@@ -58,17 +58,19 @@ class VictimRules {
   bool reconsider();
   // Lifting a pod that a member must be near makes things worse. Returns whether it protected any.
   bool protect_companions();
+  // Whether the pod stays, whatever the claim against it.
+  bool is_shielded(const Pod& pod, Ground ground);
+  // Those that their budgets refuse, if all go in this order.
+  std::vector<Pod*> over_budget(std::span<Pod* const> pods);
   // For the victim's Event.
   std::string explain(const Pod& victim);
 
  private:
   bool may_go(const Pod& pod);
-  bool is_shielded(const Pod& pod, Ground ground);
   bool has_overstayed(const Pod& pod);
   bool is_lapsed(const Gang* gang);
   bool is_allowed(const Allowance& allowance, std::span<Pod* const> pods);
   void fill(VictimGroup& group, Pod& first);
-  std::vector<Pod*> over_budget(std::span<Pod* const> pods);
   bool within_allowance(const std::vector<Vacancy::Loss>& losses);
 
   const Workbench& bench_;

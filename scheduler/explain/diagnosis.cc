@@ -73,9 +73,17 @@ class Examiner {
   const Name* domain_ = nullptr;  // That its placed fellows are in.
 };
 
+// In billionths of one device.
+int64_t largest_share_left(const Node& node) {
+  int64_t left = node.free(kSharedGpu) > 0 ? kWholeGpu : 0;
+  for (const SharedGpu& gpu : node.shared_gpus) left = std::max(left, left_on(gpu, node));
+  return left;
+}
+
 // The sum, over its requests, of the part that the node lacks.
 double shortfall(const Shape& shape, const Node& node) {
-  double lacking = 0;
+  double lacking =
+      shape.share.devices > 0 ? 1 - static_cast<double>(largest_share_left(node)) / kWholeGpu : 0;
   for (const auto& [resource, amount] : shape.requests)
     lacking += std::max(1 - static_cast<double>(node.free(resource)) / static_cast<double>(amount), 0.0);
   return lacking;
@@ -99,6 +107,11 @@ std::string in_detail(const Failure& failure, const Shape& shape, const Node& no
       if (const Name* has = node.labels.find(key); has == nullptr || *has != value)
         parts.push_back(absl::StrCat("lacks the label ", key, "=", value));
     }
+  } else if (failure.plugin == "GpuSharing" && largest_share_left(node) < size_on(shape.share, node) &&
+             !node.shared_gpus.empty()) {
+    auto text = [](int64_t part) { return format_amount(kSharedGpu, Exact::billionths(part)); };
+    parts.push_back(absl::StrCat("has at most ", text(largest_share_left(node)),
+                                 " of a GPU free, and the pod needs ", text(size_on(shape.share, node))));
   } else if (failure.plugin == "NodeUnschedulable") {
     parts.emplace_back("is cordoned");
   }

@@ -16,7 +16,7 @@ constexpr size_t kNamedAhead = 5;
 class Inquest {
  public:
   Inquest(Facts& facts, const Inquiry& inquiry)
-      : facts_(facts), inquiry_(inquiry), sandbox_(facts, inquiry.make_profiles) {}
+      : facts_(facts), inquiry_(inquiry), sandbox_(facts, inquiry.make_profiles, inquiry.out_of_time) {}
 
   Explanation run() && {
     const PodInfo& pod = facts_.pod();
@@ -24,6 +24,7 @@ class Inquest {
                .gang = pod.gang_name,
                .other_gangs = facts_.other_gangs,
                .node = pod.bound_node,
+               .planned = facts_.planned,
                .age = facts_.now - pod.created};
     using enum Explanation::State;
     result_.state = pod.phase != PodInfo::Phase::kLive || pod.terminating ? kEnded
@@ -44,7 +45,7 @@ class Inquest {
       return std::move(result_);
     }
     find_budgets();
-    find_remedies(sandbox_, candidates_, inquiry_, result_);
+    find_remedies(sandbox_, candidates_, result_);
     return std::move(result_);
   }
 

@@ -84,6 +84,7 @@ struct Explanation {
   int other_gangs = 0;
   State state = State::kWaiting;
   Name node;
+  bool planned = false;  // Its binding has not been seen.
   absl::Duration age;
   std::optional<Wait> wait;
   Headcount members;

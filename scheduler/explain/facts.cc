@@ -111,6 +111,7 @@ absl::StatusOr<Facts> gather(const Engine& engine, const Subject& subject, absl:
     if (common_depth(*asked.queue, *cluster.find_queue(row.name)) == row.depth)
       facts.queues.push_back(std::move(row));
   }
+  facts.planned = asked.planned();
   facts.settled.reserve(cluster.pods().size());
   for (const auto& [uid, pod] : cluster.pods()) {
     if ((pod->departing() || pod->goes_with_sharers) && pod.get() != &asked) continue;
@@ -123,6 +124,7 @@ absl::StatusOr<Facts> gather(const Engine& engine, const Subject& subject, absl:
      : pod->waiting() ? facts.rivals
                       : facts.settled)
         .push_back(as_it_stands(*pod, now));
+    if (pod->spared_until > now) facts.spared_until.emplace_back(uid, pod->spared_until);
     if (member && pod->waiting() && pod->refusals > 0) facts.refused = true;
     if (pod->gang != nullptr && pod->gang->short_since)
       facts.short_since.emplace_back(uid, *pod->gang->short_since);

@@ -93,7 +93,8 @@ std::optional<std::map<std::string, Adjustment>> ways_onto(const Member& member,
 }
 
 bool is_large_enough(const Shape& shape, const Node& node) {
-  return std::ranges::all_of(shape.requests,
+  return shape.share.devices <= node.allocatable[kSharedGpu] &&
+         std::ranges::all_of(shape.requests,
                              [&](const auto& ask) { return ask.second <= node.allocatable[ask.first]; });
 }
 
@@ -170,6 +171,24 @@ std::optional<Adjustment> smaller_request(const Name& resource, int64_t request)
                 .key = resource.str(),
                 .value = value,
                 .text = absl::StrCat("request at most ", value, " ", resource, " a pod")};
+  };
+  return Adjustment{apply, most};
+}
+
+// Null if there is no share, or it is too small to cut.
+std::optional<Adjustment> smaller_share(const GpuShare& share) {
+  const bool of_memory = share.bytes > 0;
+  const auto part = of_memory ? &GpuShare::bytes : &GpuShare::fraction;
+  const int64_t unit = of_memory ? 64 << 20 : kWholeGpu / 100;
+  const int64_t most = (share.*part - 1) / unit;
+  if (most <= 0) return std::nullopt;
+  auto apply = [=](Variation& variation, int64_t amount) {
+    const int64_t cap = (most + 1 - amount) * unit;
+    edit_shapes(variation, [&](Shape& shape) { shape.share.*part = std::min(shape.share.*part, cap); });
+    const std::string key = of_memory ? "gpu-memory" : "gpu-fraction";
+    const std::string value =
+        of_memory ? format_amount(kMemory, cap) : format_amount(kSharedGpu, Exact::billionths(cap));
+    return Step{"share", "", key, value, absl::StrCat("a ", key, " of at most ", value)};
   };
   return Adjustment{apply, most};
 }
@@ -276,8 +295,15 @@ std::vector<Bundle> concession_adjustments(const Scene& scene) {
   if (minimum > running + 1) bundles.push_back({fewer_members(minimum, running + 1)});
   Bundle requests;
   for (const auto& [resource, amount] : stuck.shape->requests) {
-    if (auto smaller = smaller_request(resource, amount)) requests.push_back(*std::move(smaller));
+    if (scene.bench.cluster.capacity()[resource] == 0 && !scene.nearest.empty()) {
+      requests.push_back(of_shapes(
+          {"request", "", resource.str(), "0", absl::StrCat("do without ", resource, ", which no node has")},
+          [resource](Shape& s) { s.requests.add(Resources{{resource, s.requests[resource]}}, -1); }));
+    } else if (auto smaller = smaller_request(resource, amount)) {
+      requests.push_back(*std::move(smaller));
+    }
   }
+  if (auto smaller = smaller_share(stuck.shape->share)) requests.push_back(*std::move(smaller));
   if (!requests.empty()) bundles.push_back(std::move(requests));
   return bundles;
 }

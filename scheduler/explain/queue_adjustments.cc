@@ -5,6 +5,7 @@
 
 #include <absl/strings/str_cat.h>
 
+#include "config/messages.h"
 #include "scheduler/explain/adjustments.h"
 
 namespace muster::explain {
@@ -86,9 +87,24 @@ void add_key_adjustments(const Scene& scene, Bundle& bundle) {
                     .text = absl::StrCat("set schedulerName to ", own, "; it is ", stuck.scheduler, " now")},
                    [own](PodInfo& pod) { pod.scheduler = own; }));
   }
+  using enum GpuSharingPolicy::Mode;
+  auto shares = [](const PodInfo& pod) { return pod.shape->share.devices > 0; };
+  if (cluster.policy().gpu_sharing.mode == kOff && first_with(shares) != nullptr) {
+    bundle.push_back({[](Variation& variation, int64_t) {
+      variation.policy.gpu_sharing.mode = kNumbersOnly;
+      return Step{.kind = "enableGpuSharing", .text = "name the plugin GpuSharing in muster's config"};
+    }});
+  }
+  if (first_with([](const PodInfo& pod) { return pod.shape->share.kept && !pod.has_device_reference; }) !=
+      nullptr) {
+    bundle.push_back(
+        of_members({.kind = "deviceReference", .text = "add the env entry that gives the container its GPU"},
+                   [](PodInfo& pod) { pod.has_device_reference = true; }));
+  }
   if (first_with(std::mem_fn(&PodInfo::gated)) != nullptr) {
-    bundle.push_back(of_members({.kind = "ungate", .text = "remove the pods' scheduling gates"},
-                                [](PodInfo& pod) { pod.gated = false; }));
+    bundle.push_back(
+        of_members({.kind = "ungate", .text = "have whoever set the pods' scheduling gates lift them"},
+                   [](PodInfo& pod) { pod.gated = false; }));
   }
   for (std::string PodInfo::* fault : {&PodInfo::invalid, &PodInfo::undeclared}) {
     const PodInfo* faulty = first_with([&](const PodInfo& pod) { return !(pod.*fault).empty(); });
@@ -277,6 +293,22 @@ std::vector<Bundle> entitlement_adjustments(const Scene& scene) {
   const Cluster& cluster = scene.bench.cluster;
   const Pod& stuck = *scene.stuck.pod;
   std::vector<Bundle> bundles;
+  if (!scene.facts.spared_until.empty()) {
+    bundles.push_back({{[](Variation& variation, int64_t) {
+      variation.refuses_evictions = false;
+      return Step{.kind = "allowEviction",
+                  .text = "have the API server accept the eviction that it refused; muster's log says why"};
+    }}});
+  }
+  if (stuck.queue != nullptr && !stuck.queue->declared && !stuck.queue_name.empty()) {
+    std::vector<std::string_view> names;
+    for (const Queue* queue : cluster.queue_tree().declared()) names.push_back(queue->name.text());
+    const std::string hint =
+        names.empty() ? "" : absl::StrCat(" (", suggestion(stuck.queue_name.text(), names), ")");
+    bundles.push_back(
+        {of_members({.kind = "queue", .text = absl::StrCat("correct or remove the name of the queue", hint)},
+                    [](PodInfo& pod) { pod.queue_name = {}; })});
+  }
   if (!stuck.preemptible) {
     bundles.push_back({of_members({.kind = "preemptible", .text = "let the pods be preemptible"},
                                   [](PodInfo& pod) { pod.preemptible = true; })});

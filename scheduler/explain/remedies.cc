@@ -11,6 +11,8 @@ constexpr size_t kMaxRemedies = 5;
 struct Dose {
   const Adjustment* adjustment;
   int64_t amount;
+
+  bool operator==(const Dose&) const = default;
 };
 using Treatment = std::vector<Dose>;
 using enum Sandbox::Company;
@@ -19,43 +21,65 @@ void add_in_full(Treatment& treatment, const Bundle& bundle) {
   for (const Adjustment& adjustment : bundle) treatment.emplace_back(&adjustment, adjustment.most);
 }
 
-// Most tries leave out the other gangs that wait, which makes them cheap. Only a finding is checked with
+// All findings are first made without the other gangs that wait, which is cheap. Then each is checked with
 // them.
 class RemedySearch {
  public:
-  RemedySearch(Sandbox& sandbox, const Inquiry& inquiry) : sandbox_(sandbox), inquiry_(inquiry) {}
+  explicit RemedySearch(Sandbox& sandbox) : sandbox_(sandbox) {}
 
   // Returns whether the treatment works, though what is left of it may be known already.
-  bool consider(Treatment treatment) {
-    if (remedies.size() == kMaxRemedies || !works(treatment, kAlone)) return false;
-    const Treatment whole = treatment;
-    drop_needless(treatment, kAlone);
-    // What works alone may leave the room to a gang ahead, which more of it, or another part, may overcome.
-    if (!sandbox_.facts().rivals.empty() && !works(treatment, kWithRivals) && !timed_out) {
-      treatment = whole;
-      if (!works(treatment, kWithRivals)) return false;
-      drop_needless(treatment, kWithRivals);
+  bool consider(const Treatment& whole) {
+    if (!works(whole, kAlone)) return false;
+    Treatment least = whole;
+    drop_needless(least, kAlone);
+    // Alone it starts as it is, so only the gangs ahead are in its way.
+    if (least.empty()) {
+      findings_.emplace_back(whole);
+      return true;
     }
-    auto parts = treatment | std::views::transform(&Dose::adjustment) | std::ranges::to<std::vector>();
-    if (treatment.empty() || std::ranges::contains(tried_, parts)) return !treatment.empty();
-    tried_.push_back(std::move(parts));
-
-    Treatment alone = treatment;
-    for (Dose& dose : alone) shrink(alone, dose, 1, kAlone);
-    if (timed_out) return false;
-    if (!sandbox_.facts().rivals.empty() && !works(alone, kWithRivals)) {
-      for (auto [dose, least] : std::views::zip(treatment, alone))
-        shrink(treatment, dose, least.amount, kWithRivals);
-      if (!timed_out) return record(treatment, kWithRivals);
-      return record(alone, kAlone);
+    auto is_known = [&](const Finding& known) {
+      return std::ranges::equal(known.least, least, {}, &Dose::adjustment, &Dose::adjustment);
+    };
+    const auto known = std::ranges::find_if(findings_, is_known);
+    if (known != findings_.end()) {
+      findings_.emplace_back(whole, known->least);
+      return true;
     }
-    return record(alone, kWithRivals);
+    for (Dose& dose : least) shrink(least, dose, 1, kAlone);
+    if (!sandbox_.out_of_time()) findings_.emplace_back(whole, std::move(least));
+    return true;
   }
 
-  std::vector<Remedy> remedies;
-  bool timed_out = false;
+  // Settles the findings so far.
+  void check(std::vector<Remedy>& remedies) {
+    const std::vector<Finding> findings = std::exchange(findings_, {});
+    std::vector<Treatment> sound;
+    std::vector<Treatment> unsound;
+    for (const Finding& finding : findings) {
+      if (finding.least.empty() || std::ranges::contains(sound, finding.least)) continue;
+      const bool holds = !std::ranges::contains(unsound, finding.least) && works(finding.least, kWithRivals);
+      (holds ? sound : unsound).push_back(finding.least);
+      if (holds) add(remedy_of(finding.least, true), remedies);
+    }
+    for (const auto& [whole, least] : findings) {
+      if (std::ranges::contains(sound, least) || remedies.size() == kMaxRemedies) continue;
+      // It left the room to a gang ahead, which more of it, or another part, may overcome.
+      Treatment more = whole;
+      if (works(more, kWithRivals)) {
+        drop_needless(more, kWithRivals);
+        for (Dose& dose : more) shrink(more, dose, 1, kWithRivals);
+        if (works(more, kWithRivals)) add(remedy_of(more, true), remedies);
+      }
+      if (sandbox_.out_of_time() && !least.empty()) add(remedy_of(least, false), remedies);
+    }
+  }
 
  private:
+  struct Finding {
+    Treatment whole;
+    Treatment least;
+  };
+
   std::pair<Variation, std::vector<Step>> apply(const Treatment& treatment) const {
     std::pair<Variation, std::vector<Step>> result(sandbox_.unchanged(), {});
     for (const auto& [adjustment, amount] : treatment)
@@ -64,8 +88,10 @@ class RemedySearch {
   }
 
   bool works(const Treatment& treatment, Sandbox::Company company) {
-    timed_out = timed_out || inquiry_.out_of_time();
-    return !timed_out && sandbox_.attempt(apply(treatment).first, company).starts;
+    if (sandbox_.out_of_time()) return false;
+    const Trial trial = sandbox_.attempt(apply(treatment).first, company);
+    last_evictions_ = static_cast<int>(trial.victims.size());
+    return trial.starts;
   }
 
   // The first go first, so that an alternative to a queue's terms is found as well as they are.
@@ -95,17 +121,20 @@ class RemedySearch {
     dose.amount = enough;
   }
 
-  bool record(const Treatment& treatment, Sandbox::Company company) {
-    auto [variation, steps] = apply(treatment);
-    if (std::ranges::contains(remedies, steps, &Remedy::steps)) return true;
-    const int evictions = static_cast<int>(sandbox_.attempt(variation, company).victims.size());
-    remedies.emplace_back(std::move(steps), evictions, company == kWithRivals);
-    return true;
+  // One that is tried with rivals was the last try.
+  Remedy remedy_of(const Treatment& treatment, bool with_rivals) const {
+    return {apply(treatment).second, with_rivals ? last_evictions_ : 0, with_rivals};
+  }
+
+  static void add(Remedy remedy, std::vector<Remedy>& remedies) {
+    if (!remedy.steps.empty() && remedies.size() < kMaxRemedies &&
+        !std::ranges::contains(remedies, remedy.steps, &Remedy::steps))
+      remedies.push_back(std::move(remedy));
   }
 
   Sandbox& sandbox_;
-  const Inquiry& inquiry_;
-  std::vector<std::vector<const Adjustment*>> tried_;
+  std::vector<Finding> findings_;
+  int last_evictions_ = 0;
 };
 
 }  // namespace
@@ -116,9 +145,8 @@ Variation with_all(const Sandbox& sandbox, const Bundle& bundle) {
   return variation;
 }
 
-void find_remedies(Sandbox& sandbox, const Candidates& candidates, const Inquiry& inquiry,
-                   Explanation& explanation) {
-  RemedySearch search(sandbox, inquiry);
+void find_remedies(Sandbox& sandbox, const Candidates& candidates, Explanation& explanation) {
+  RemedySearch search(sandbox);
   Treatment admission;
   add_in_full(admission, candidates.admission);
   search.consider(admission);
@@ -127,20 +155,21 @@ void find_remedies(Sandbox& sandbox, const Candidates& candidates, const Inquiry
     for (const Bundle& bundle : group) {
       Treatment treatment = admission;
       add_in_full(treatment, bundle);
-      if (search.consider(std::move(treatment))) break;
+      if (search.consider(treatment)) break;
     }
   }
-  if (search.remedies.empty()) {
+  search.check(explanation.remedies);
+  if (explanation.remedies.empty()) {
     // Several things are in the way at once. The most drastic are the first to be dropped again.
     for (const std::vector<Bundle>& group : candidates.alternatives | std::views::reverse) {
       for (const Bundle& bundle : group) add_in_full(everything, bundle);
     }
-    search.consider(std::move(everything));
+    search.consider(everything);
+    search.check(explanation.remedies);
   }
-  explanation.remedies = std::move(search.remedies);
   std::ranges::stable_sort(explanation.remedies, {},
                            [](const Remedy& remedy) { return remedy.steps.size(); });
-  explanation.complete = !search.timed_out;
+  explanation.complete = !sandbox.out_of_time();
 }
 
 }  // namespace muster::explain

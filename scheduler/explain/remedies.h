@@ -14,8 +14,7 @@ struct Candidates {
 };
 
 // Fills in `remedies` and `complete`.
-void find_remedies(Sandbox& sandbox, const Candidates& candidates, const Inquiry& inquiry,
-                   Explanation& explanation);
+void find_remedies(Sandbox& sandbox, const Candidates& candidates, Explanation& explanation);
 
 // Applies all of each.
 Variation with_all(const Sandbox& sandbox, const Bundle& bundle);

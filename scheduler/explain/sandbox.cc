@@ -10,9 +10,10 @@ void Sandbox::TurnOrder::attempted(const Pod& pod, bool /*placed*/) {
   if (asked != nullptr && seen.insert(pod.gang->id).second) ahead.push_back(pod.ref.uid);
 }
 
-Sandbox::Sandbox(Facts& facts, MakeProfiles make_profiles)
+Sandbox::Sandbox(Facts& facts, MakeProfiles make_profiles, std::function<bool()> out_of_time)
     : facts_(facts),
       make_profiles_(std::move(make_profiles)),
+      out_of_time_(std::move(out_of_time)),
       engine_(facts.policy, make_profiles_(), {.max_outstanding = SIZE_MAX, .observer = &order_}) {
   for (Change& change : std::exchange(facts.objects, {})) engine_.apply(std::move(change));
   engine_.apply(Replace<PodInfo>{std::exchange(facts.settled, {})});
@@ -37,6 +38,11 @@ Trial Sandbox::attempt(const Variation& variation, Company company, const Inspec
     if (const Pod* pod = cluster.find_pod(uid)) pod->gang->short_since = since;
   }
 
+  for (const auto& [uid, until] : facts_.spared_until) {
+    if (Pod* pod = cluster.find_pod(uid))
+      pod->spared_until = variation.refuses_evictions ? until : absl::InfinitePast();
+  }
+
   order_.asked = cluster.find_pod(facts_.pod().ref.uid)->gang;
   order_.seen.clear();
   elastic_ = order_.asked != nullptr && take_census(*order_.asked).missing() == 0;
@@ -49,6 +55,8 @@ Trial Sandbox::attempt(const Variation& variation, Company company, const Inspec
   order_.asked = nullptr;
   if (inspect) inspect(engine_.workbench(facts_.now), trial);
 
+  // This also gives up the room that is held for pods that were moved.
+  for (const PodInfo& pod : evicted) engine_.settle({pod.ref, Outcome::Kind::kEvictionWithdrawn}, facts_.now);
   for (PodInfo& pod : evicted) engine_.apply(Set<PodInfo>{std::move(pod)});
   for (const PodInfo& pod : arrivals | std::views::join) engine_.apply(Remove<PodInfo>{{.ref = pod.ref}});
   for (const Change& change : variation.undoing | std::views::reverse) engine_.apply(change);
@@ -61,7 +69,7 @@ void Sandbox::settle(Trial& trial, std::vector<PodInfo>& evicted) {
     const Pod* pod = cluster.find_pod(ref.uid);
     return pod != nullptr ? pod->gang : nullptr;
   };
-  while (engine_.due() <= facts_.now) {
+  while (engine_.due() <= facts_.now && !out_of_time()) {
     const Plan plan = engine_.run(facts_.now);
     for (const Start& start : plan.starts) {
       for (const Placement& placement : start.placements) engine_.settle({placement.pod}, facts_.now);

@@ -15,8 +15,9 @@ struct Variation {
   Policy policy;
   std::optional<std::vector<BudgetInfo>> budgets;
   std::vector<PodInfo> members;
-  std::vector<Change> changes;  // To any other objects.
-  std::vector<Change> undoing;  // Applied in reverse.
+  std::vector<Change> changes;    // To any other objects.
+  std::vector<Change> undoing;    // Applied in reverse.
+  bool refuses_evictions = true;  // Those that the API server has refused of late.
 };
 
 struct Trial {
@@ -33,10 +34,12 @@ class Sandbox {
   enum class Company { kAlone, kWithRivals };
 
   // Takes the objects and the settled pods out of `facts`, which must outlive it.
-  Sandbox(Facts& facts, MakeProfiles make_profiles);
+  Sandbox(Facts& facts, MakeProfiles make_profiles, std::function<bool()> out_of_time);
 
   const Facts& facts() const { return facts_; }
   Variation unchanged() const { return {facts_.policy, facts_.budgets, facts_.members}; }
+  // Once this is true, a try is cut short and proves nothing.
+  bool out_of_time() const { return out_of_time_(); }
   Trial attempt(const Variation& variation, Company company, const Inspector& inspect = {});
 
  private:
@@ -54,6 +57,7 @@ class Sandbox {
 
   const Facts& facts_;
   MakeProfiles make_profiles_;
+  std::function<bool()> out_of_time_;
   TurnOrder order_;
   Engine engine_;
   bool elastic_ = false;  // The gang has its minimum without the member in question.

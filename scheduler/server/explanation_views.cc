@@ -96,10 +96,12 @@ void write_state(const Explanation& e, Sections& out) {
   if (e.state == kStarting)
     out.title(pod,
               " needs no change: it starts at its next turn, or once the pods that are leaving have gone.");
-  if (e.state == kBound) out.title(pod, " is on node ", e.node, ".");
+  if (e.state == kBound)
+    out.title(pod, e.planned ? " is planned for node " : " is on node ", e.node,
+              e.planned ? ", and is not bound: its binding is on the way, or this is a dry run." : ".");
   if (e.state == kEnded) out.title(pod, " has ended or is being deleted.");
   if (e.wait) out.line(reason_name(e.wait->reason), ": ", e.wait->message);
-  if (const Headcount& m = e.members; !e.gang.empty()) {
+  if (const Headcount& m = e.members; !e.gang.empty() && m.placed + m.unplaced + m.succeeded > 0) {
     out.line("Members: ", m.placed, " bound, ", m.unplaced - m.gated, " waiting, ", m.gated, " gated, ",
              m.succeeded, " succeeded. The minimum is ", m.minimum > 0 ? absl::StrCat(m.minimum) : "unknown",
              ".");
@@ -111,7 +113,8 @@ void write_state(const Explanation& e, Sections& out) {
 
 void write_remedies(const Explanation& e, Sections& out) {
   if (!e.diagnosis) return;
-  out.title(e.remedies.empty()       ? "No change that muster tries would start it."
+  out.title(e.remedies.empty()
+                ? (e.complete ? "No change that muster tries would start it." : "No change was found.")
             : e.remedies.size() == 1 ? "This would start it:"
                                      : "Any one of these would start it:");
   for (const explain::Remedy& remedy : e.remedies) {
@@ -195,6 +198,7 @@ Json explanation_json(const Explanation& e) {
                       {"otherGangs", e.other_gangs},
                       {"state", state_name(e.state)},
                       {"node", or_null(e.node.text())},
+                      {"planned", e.planned},
                       {"ageSeconds", absl::ToInt64Seconds(e.age)},
                       {"reason", e.wait ? Json(reason_name(e.wait->reason)) : Json()},
                       {"message", e.wait ? Json(e.wait->message) : Json()},

@@ -151,7 +151,16 @@ class Simulation {
     result_.evictions.push_back({full_name(eviction.pod), eviction.message});
     ++queue_use(pod_of(uid)).evicted;
     if (input_.mode == Input::Mode::kReplay) count_run(pod_of(uid));
+    if (!eviction.moves) return remove(uid);
+    // Its controller makes it again, under the same name.
+    Stored again = pods_.at(uid);
     remove(uid);
+    again.info.bound_node = {};
+    again.info.gpus.clear();
+    again.info.created = now_;
+    std::erase_if(endings_, [&](const auto& ending) { return ending.second == uid; });
+    engine_.apply(Set<PodInfo>{again.info});
+    pods_[uid] = std::move(again);
   }
 
   // A gang's members are dropped only when the last has arrived.

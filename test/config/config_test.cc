@@ -179,8 +179,16 @@ TEST_CASE("plugin settings are checked against the plugin") {
   }
 }
 
-TEST_CASE("what this version cannot honour is refused") {
-  CHECK(error_in(scheduler(plugins("GpuSharing: "))).contains("this version of muster does not support"));
+TEST_CASE("GpuSharing is on once it is named") {
+  using enum GpuSharingPolicy::Mode;
+  auto read = [](const char* entry) { return config_in(scheduler(plugins(entry))).gpu_sharing; };
+  CHECK(read("GpuPacking: {}").mode == kOff);
+  CHECK(read("GpuSharing: ").mode == kReservationPods);
+  CHECK(read("GpuSharing: {enabled: false, admission: true}") == GpuSharingPolicy());
+  CHECK(read("GpuSharing: {reservation: none, namespace: n, image: i, runtimeClassName: r, standInPods: "
+             "true}") == GpuSharingPolicy{kNumbersOnly, Name("n"), "i", Name("r"), false, true});
+  CHECK(error_in(scheduler(plugins("GpuSharing: {reservation: Pod}"))).contains("did you mean \"pod\""));
+  CHECK(error_in(shard(plugins("GpuSharing: {}"))).contains("a shard cannot override"));
 }
 
 TEST_CASE("one SchedulerConfig applies") {

@@ -133,6 +133,21 @@ struct PodBuilder : PodInfo {
     preemptible = false;
     return *this;
   }
+  // A fraction such as `0.5`, or memory such as `8Gi`.
+  PodBuilder& share(std::string_view text, int32_t devices = 1) {
+    const Quantity amount = Quantity::parse(text).value();
+    const GpuShare asked = text.ends_with('i') ? GpuShare{0, amount.units(), devices}
+                                               : GpuShare{static_cast<int64_t>(amount.nanos()), 0, devices};
+    return with_shape([&](Shape& s) { s.share = asked; });
+  }
+  PodBuilder& on_gpu(int32_t number, std::string_view group = "") {
+    gpus.push_back({number, Name(group)});
+    return *this;
+  }
+  PodBuilder& owned_by(std::string_view owner) {
+    controller.uid = Name(owner);
+    return *this;
+  }
   PodBuilder& select(std::string_view text) {
     return with_shape([&](Shape& s) { s.node_selector = testing::labels(text); });
   }

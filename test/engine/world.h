@@ -91,6 +91,7 @@ class World {
       edit(uid, [&](PodInfo& pod) {
         pod.bound_node = placement.node;
         pod.bound_at = now;
+        pod.gpus = placement.reservation.gpus;
       });
       waits.erase(uid);
       bound.push_back(uid);
@@ -102,7 +103,7 @@ class World {
   void carry_out(const Preemption& preemption) {
     const bool stopped = std::ranges::any_of(preemption.evictions,
                                              [&](const Eviction& e) { return refused.contains(e.pod.uid); });
-    for (const auto& [pod, owner, message] : preemption.evictions) {
+    for (const auto& [pod, owner, message, moves] : preemption.evictions) {
       if (stopped) {
         engine.settle({pod, refused.contains(pod.uid) ? Outcome::Kind::kEvictionRefused
                                                       : Outcome::Kind::kEvictionWithdrawn},

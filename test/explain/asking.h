@@ -58,7 +58,10 @@ struct Asking {
         {"dropNodeAffinity", [](PodInfo&, Shape& s) { s.node_affinity.reset(); }},
         {"dropRuntimeClass", [](PodInfo&, Shape& s) { s.runtime_class = {}; }},
         {"dropHostPorts", [](PodInfo&, Shape& s) { s.host_ports.clear(); }},
-        {"request", [&](PodInfo&, Shape& s) { s.requests.set(key, amount(step)); }},
+        {"request",
+         [&](PodInfo&, Shape& s) { s.requests.add(Resources{{key, amount(step) - s.requests[key]}}); }},
+        {"share", [&](PodInfo&, Shape& s) { s.share = pod("").share(step.value).shape->share; }},
+        {"deviceReference", [](PodInfo& p, Shape&) { p.has_device_reference = true; }},
         {"shard", [&](PodInfo& p, Shape&) { p.shard_name = value; }},
         {"queue", [&](PodInfo& p, Shape&) { p.queue_name = value; }},
         {"schedulerName", [&](PodInfo& p, Shape&) { p.scheduler = value; }},
@@ -127,6 +130,12 @@ struct Asking {
       }
     } else if (step.kind == "addMembers") {
       world.add(PodBuilder{world.pods.at(step.object)}.times(number(step)));
+    } else if (step.kind == "enableGpuSharing") {
+      config.gpu_sharing.mode = GpuSharingPolicy::Mode::kNumbersOnly;
+      world.configure(config);
+    } else if (step.kind == "allowEviction") {
+      world.refused.clear();
+      world.wait(absl::Seconds(30));
     } else if (step.kind == "runtimeClass") {
       world.engine.apply(Set<RuntimeClassInfo>{{Name(step.object)}});
     } else {

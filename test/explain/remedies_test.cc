@@ -119,6 +119,33 @@ std::vector<Reason> reasons_of_nodes() {
          w.add(node("a"), job("").with([](PodInfo& p) { p.claims = {{Name("gpu"), Name("gpu")}}; }).times(1));
        },
        {"mend the pods' resource claims, or do without them"}},
+      {"a resource that no node has",
+       [](Asking&, World& w) { w.add(node("a"), job("x.com/fpga=1").times(1)); },
+       {"do without x.com/fpga, which no node has"}},
+      {"a share of a GPU",
+       [](Asking& a, World& w) {
+         a.config.gpu_sharing.mode = GpuSharingPolicy::Mode::kNumbersOnly;
+         w.configure(a.config);
+         w.add(node("a", "gpu=1"), pod("old").share("0.7").pinned().on("a").on_gpu(0),
+               job("").share("0.5").times(1));
+       },
+       {"1 more node like a", "a gpu-fraction of at most 0.3"}},
+      {"sharing is off",
+       [](Asking&, World& w) { w.add(node("a", "gpu=1"), job("").share("0.5").times(1)); },
+       {"name the plugin GpuSharing in muster's config"}},
+      {"no device reference",
+       [](Asking& a, World& w) {
+         a.config.gpu_sharing.mode = GpuSharingPolicy::Mode::kReservationPods;
+         w.configure(a.config);
+         w.add(node("a", "gpu=1"), job("").share("0.5").times(1));
+       },
+       {"add the env entry that gives the container its GPU"}},
+      {"the only nodes are tainted and full",
+       [](Asking&, World& w) {
+         w.add(node("a", "gpu=1").taint("gpu:NoSchedule"), pod("old", "gpu=1").on("a").pinned(),
+               job("gpu=1").times(1));
+       },
+       {"1 more node like a + tolerate gpu:NoSchedule"}},
       {"a taint and too few nodes",
        [](Asking&, World& w) {
          w.add(node("a", "gpu=1").taint("gpu:NoSchedule"),
@@ -145,6 +172,14 @@ std::vector<Reason> reasons_of_rights() {
        },
        {"let disruption budget default/old allow 2 evictions", "1 more node like a",
         "a minimum of 1 member instead of 2", "request at most 4 nvidia.com/gpu a pod"}},
+      {"a refused eviction",
+       [](Asking&, World& w) {
+         fill(w);
+         w.refused.insert("old-a");
+         w.add(job().rank(9).times(1));
+       },
+       {"1 more node like a",
+        "have the API server accept the eviction that it refused; muster's log says why"}},
       {"two budgets for one pod",
        [](Asking&, World& w) {
          fill(w);
@@ -213,7 +248,9 @@ std::vector<Reason> reasons_of_admission() {
     return [=](Asking&, World& w) { w.add(node("a", "gpu=8"), member.times(count)); };
   };
   return {
-      {"an undeclared queue", alone(job().queue("vision")), {"declare queue vision"}},
+      {"an undeclared queue",
+       alone(job().queue("vision")),
+       {"declare queue vision", "correct or remove the name of the queue"}},
       {"a paused queue",
        in_queue(queue("vision").with([](QueueSpec& q) { q.paused = true; })),
        {"resume queue vision"}},
@@ -233,7 +270,9 @@ std::vector<Reason> reasons_of_admission() {
       {"an unknown size",
        alone(job("gpu=1", 0), 2),
        {"annotate the members with muster.scheduler/min-members=2"}},
-      {"gates", alone(job().with([](PodInfo& p) { p.gated = true; })), {"remove the pods' scheduling gates"}},
+      {"gates",
+       alone(job().with([](PodInfo& p) { p.gated = true; })),
+       {"have whoever set the pods' scheduling gates lift them"}},
       {"a malformed key",
        alone(job().with([](PodInfo& p) { p.invalid = "bad key."; })),
        {"mend pod job-0: bad key."}},

@@ -190,7 +190,7 @@ class Performance {
     if (!fault.empty()) return;
     const Job& job = job_of(preemption.nominations.front().pod.uid);
     note_rival(job, absl::InfiniteDuration());
-    for (const auto& [pod, owner, message] : preemption.evictions) {
+    for (const auto& [pod, owner, message, moves] : preemption.evictions) {
       log(pod.uid, ": ", message);
       const Tenant victim = tenant_of(pod.uid, world_.pods.at(pod.uid).bound_node);
       expect(!oracle_.is_protected(victim, world_.now), "2: a protected victim: ", pod.uid);

@@ -49,11 +49,12 @@ TEST_CASE("a trace is filled, replayed or placed at once") {
   }
 }
 
-TEST_CASE("a fraction of a GPU waits, and is never rounded") {
-  const Simulated result = trace(pod_rows("gpu_milli", {"a,1,460", "b,1,1000", "c,0,0"}), "--fill -o json");
-  CHECK(result.decisions() == "b@n c@n ?a");
-  CHECK_THAT(result.out, ContainsSubstring("a fraction of a GPU (gpu_milli 460)"));
-  CHECK_THAT(result.errors, ContainsSubstring("1 of 3 pods ask for a fraction"));
+TEST_CASE("fractions of a GPU share devices") {
+  const Simulated result =
+      trace(pod_rows("gpu_milli", {"a,1,460", "b,1,1000", "c,1,541", "d,1,540"}), "--fill -o json");
+  CHECK(result.decisions() == "a@n b@n d@n ?c");
+  CHECK_THAT(result.out, ContainsSubstring(R"({"pod": "default/d", "node": "n", "gpuDevices": [0]})") &&
+                             ContainsSubstring(R"({"pod": "default/b", "node": "n"})"));
 }
 
 TEST_CASE("a replayed pod runs for its recorded time once it is placed") {

@@ -1,0 +1,1 @@
+muster_test(test-gpu muster_cache muster_cycle muster_plugins)

@@ -119,6 +119,8 @@ void Engine::settle_placement(const Outcome& outcome, absl::Time now) {
   if (outcome.kind != Outcome::Kind::kWithdrawn) options_.observer->answered(*pod, !refused, now);
   if (outcome.kind == Outcome::Kind::kBound || !pod->planned()) return;
 
+  if (refused && pod->reservation.keeps_gpus && !std::ranges::contains(pod->failed_on, pod->node->name))
+    pod->failed_on.push_back(pod->node->name);
   cluster_.release(*pod);
   if (pod->gang == nullptr) return;
   if (refused) {

@@ -106,7 +106,7 @@ class Search {
       if (Node* node = bench_.chooser.choose(member, std::span(&only, 1), read_)) return node;
     }
     if (!roster_.pins.empty()) return nullptr;
-    if (area_ == nullptr) return bench_.chooser.choose(member, std::nullopt, read_);
+    if (area_ == nullptr) return choose_anywhere(member);
     // A list that was full for the member before is full for one like it.
     if (std::exchange(last_shape_, member.pod->shape.get()) != member.pod->shape.get()) list_ = 0;
     for (; list_ < area_->size(); ++list_) {
@@ -114,6 +114,15 @@ class Search {
     }
     last_shape_ = nullptr;
     return nullptr;
+  }
+
+  Node* choose_anywhere(const Member& member) {
+    if (const std::vector<Name>& failed = member.pod->failed_on; !failed.empty()) {
+      std::vector<const Node*> others(std::from_range, bench_.cluster.nodes().by_name());
+      std::erase_if(others, [&](const Node* node) { return std::ranges::contains(failed, node->name); });
+      if (Node* node = bench_.chooser.choose(member, others, read_)) return node;
+    }
+    return bench_.chooser.choose(member, std::nullopt, read_);
   }
 
   bool try_place(const Member& member) {

@@ -181,7 +181,7 @@ TEST_CASE("plugin settings are checked against the plugin") {
 
 TEST_CASE("GpuSharing is on once it is named") {
   using enum GpuSharingPolicy::Mode;
-  auto read = [](const char* entry) { return config_in(scheduler(plugins(entry))).gpu_sharing; };
+  auto read = [](const char* entry) { return parsed(scheduler(plugins(entry))).gpu_sharing; };
   CHECK(read("GpuPacking: {}").mode == kOff);
   CHECK(read("GpuSharing: ").mode == kReservationPods);
   CHECK(read("GpuSharing: {enabled: false, admission: true}") == GpuSharingPolicy());

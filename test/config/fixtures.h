@@ -19,6 +19,7 @@ inline ConfigContext context() {
        .guards = true,
        .strategies = {"MostAllocated", "LeastAllocated"}},
       {.name = "GpuPacking", .scores = true, .strategies = {"BinPack", "Spread"}},
+      {.name = "GpuSharing", .guards = true},
       {.name = "FairShare", .per_shard = false},
   };
   return {.plugins = plugins, .scheduler_names = {"muster", "batch"}};

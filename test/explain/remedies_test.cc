@@ -146,12 +146,12 @@ std::vector<Reason> reasons_of_nodes() {
                job("gpu=1").times(1));
        },
        {"1 more node like a + tolerate gpu:NoSchedule"}},
-      {"a taint and too few nodes",
+      {"three things at once",
        [](Asking&, World& w) {
          w.add(node("a", "gpu=1").taint("gpu:NoSchedule"),
                job("gpu=1", 2).label("app=j").near("app=db", "kubernetes.io/hostname").times(2));
        },
-       {"a minimum of 1 member instead of 2 + drop the required pod affinity + tolerate gpu:NoSchedule"}},
+       {"drop the required pod affinity + 1 more node like a + tolerate gpu:NoSchedule"}},
   };
 }
 

@@ -197,6 +197,16 @@ TEST_CASE("with reservation pods, a sharer without the reference says what to ad
              ContainsSubstring("NVIDIA_VISIBLE_DEVICES") && ContainsSubstring("muster.scheduler/gpu-ids"));
 }
 
+TEST_CASE("a sharer whose reservation pod failed tries another node") {
+  World world(sharing(kReservationPods));
+  world.add(gpu_node("a", 1), gpu_node("b", 1), referring(pod("p").share("0.5")));
+  world.refused.insert("p");
+  world.run();
+  world.refused.clear();
+  world.wait(absl::Seconds(2));
+  CHECK(world.node_of("p") == "b");
+}
+
 // Counts in hundredths, from the bound pods alone.
 void check_no_overcommit(const World& world, int gpus_a_node) {
   std::map<Name, std::map<int32_t, int64_t>> shared;

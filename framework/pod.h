@@ -191,7 +191,7 @@ struct Pod : PodInfo {
   std::shared_ptr<const Wait> reported;
   int attempts = 0;
   absl::Time first_attempt;
-  int refusals = 0;                               // Of its bindings.
+  int refusals = 0;             // Of its bindings.
   std::vector<Name> failed_on;  // Nodes that gave it no shared GPU. Any other is tried first.
   absl::Time evicts_from = absl::InfinitePast();  // Later after each, or it could evict without end.
 

@@ -64,7 +64,7 @@ void EventWriter::failed_scheduling(const PodRef& pod, std::string_view message)
 
 void EventWriter::preempted(const Eviction& eviction) {
   static constexpr Kind kPreempted{"Normal", "Preempted", "Preempting"};
-  const auto& [pod, owner, message] = eviction;
+  const auto& [pod, owner, message, moves] = eviction;
   queue_.push_front(make(kPreempted, pod, message));
   if (owner.uid.empty()) return;
   queue_.push_front(make(kPreempted, {pod.ns, owner.name.str(), owner.uid.str()},

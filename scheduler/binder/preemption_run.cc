@@ -78,7 +78,7 @@ kube::Request PreemptionRun::request_for(const Call& call) const {
     const Placement& nomination = preemption_.nominations[call.index];
     return status_patch(nomination.pod, Json::Object{{"nominatedNodeName", nomination.node.text()}});
   }
-  const auto& [pod, owner, message] = preemption_.evictions[call.index];
+  const auto& [pod, owner, message, moves] = preemption_.evictions[call.index];
   if (call.step == Step::kMark) {
     const Json condition = Json::Object{{"type", "DisruptionTarget"},
                                         {"status", "True"},

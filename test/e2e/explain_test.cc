@@ -21,7 +21,7 @@ struct BehindService {
 
   BehindService() {
     REQUIRE(run({tool("kubectl"), "--cache-dir=" + folder.path().string(), "apply", "-f",
-                 SOURCE_ROOT "/deploy/access.yaml"})
+                 std::string(SOURCE_ROOT) + "/deploy/access.yaml"})
                 .exit_code == 0);
     for (
         const char* object :

@@ -225,7 +225,7 @@ void Cluster::set(PodInfo info) {
     leave(pod);
   }
   static_cast<PodInfo&>(pod) = std::move(info);
-  if (!known) tally_.count_arrival(pod);
+  if (!known && !pod.placeholder) tally_.count_arrival(pod);
   join(pod);
 
   const bool live = pod.phase == Pod::Phase::kLive;
@@ -252,7 +252,7 @@ void Cluster::remove(const PodInfo& info) {
   Pod* pod = find_pod(info.ref.uid);
   if (pod == nullptr) return;
   Node* const node = pod->node;
-  tally_.count_ending(*pod);
+  if (!pod->placeholder) tally_.count_ending(*pod);
   detach(*pod);
   if (node != nullptr) {
     if (pod->shape->share.devices > 0) review_keepers(node);
@@ -268,7 +268,9 @@ void Cluster::remove(const PodInfo& info) {
 void Cluster::replace(std::vector<PodInfo> all) {
   absl::flat_hash_set<std::string_view> listed;
   for (const PodInfo& info : all) listed.insert(info.ref.uid);
-  for (const Pod* pod : pods_where([&](const Pod& p) { return !listed.contains(p.ref.uid); })) remove(*pod);
+  for (const Pod* pod :
+       pods_where([&](const Pod& p) { return !listed.contains(p.ref.uid) && !p.placeholder; }))
+    remove(*pod);
   for (PodInfo& info : all) set(std::move(info));
 }
 
@@ -297,10 +299,20 @@ void Cluster::pardon(Pod& pod) {
 }
 
 absl::Time Cluster::next_overdue() const {
-  return terminating_.empty() ? absl::InfiniteFuture() : terminating_.begin()->first + kOverdueAfter;
+  absl::Time since = terminating_.empty() ? absl::InfiniteFuture() : terminating_.begin()->first;
+  for (const absl::Time abandoned : abandoned_ | std::views::values) since = std::min(since, abandoned);
+  return since + kOverdueAfter;
 }
 
 void Cluster::mark_overdue(absl::Time now) {
+  for (auto entry = abandoned_.begin(); entry != abandoned_.end();) {
+    Pod* pod = find_pod(entry->first);
+    if (entry->second == absl::InfinitePast()) entry->second = now;
+    const bool lingers = pod != nullptr && pod->abandoned && !pod->terminating;
+    const bool overdue = entry->second + kOverdueAfter <= now;
+    if (lingers && overdue) recount(*pod, [&] { pod->overdue = true; });
+    entry = lingers && !overdue ? std::next(entry) : abandoned_.erase(entry);
+  }
   while (next_overdue() <= now) {
     Pod& pod = *terminating_.extract(terminating_.begin()).value().second;
     recount(pod, [&] { pod.overdue = true; });
@@ -419,7 +431,7 @@ void Cluster::join(Pod& pod) {
     collect_gang(old_gang);
   }
   if (!queue_name.empty()) pod.queue = &queues_.enter(queue_name);
-  pod.overdue = pod.overdue && pod.terminating;
+  pod.overdue = pod.overdue && (pod.terminating || pod.abandoned);
   if (pod.terminating && !pod.overdue) terminating_.emplace(pod.grace_ends, &pod);
 }
 
@@ -470,7 +482,9 @@ void Cluster::review_keepers(Node* node) {
     recount(*keeper, [&] {
       keeper->goes_with_sharers = shared;
       keeper->abandoned = !shared;
+      keeper->overdue = keeper->overdue && keeper->terminating;
     });
+    if (!shared) abandoned_[keeper->ref.uid] = absl::InfinitePast();
   }
 }
 

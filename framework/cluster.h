@@ -40,7 +40,7 @@ class Cluster {
   void pardon(Pod& pod);
   // Stops counting an eviction against budgets whose statuses never showed it.
   void forget_eviction(const PodRef& pod) { budgets_.refund(pod, news_); }
-  // Stops counting on the pods that have outlived their grace period by a minute.
+  // Stops counting on the pods that have outlived their grace period, or their sharers, by a minute.
   void mark_overdue(absl::Time now);
   absl::Time next_overdue() const;
   // What the cycle has found out. See the fields of Pod and Queue.
@@ -179,6 +179,8 @@ class Cluster {
   QueueTree queues_;
   Horizon horizon_ = Horizon::kNow;
   std::set<std::pair<absl::Time, Pod*>> terminating_;  // By the end of their grace. None is overdue.
+  std::map<std::string, absl::Time>
+      abandoned_;  // By UID: since when, or the infinite past until a cycle says.
   absl::flat_hash_map<GangId, std::unique_ptr<Gang>> gangs_;
   absl::flat_hash_map<std::tuple<Name, Name, Name>, Gang*> named_gangs_;  // By namespace, name and run.
   GangId last_gang_id_ = 0;

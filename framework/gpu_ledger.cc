@@ -27,28 +27,36 @@ bool is_open(const SharedGpu& gpu, const GpuShare& share, const Node& node) {
   return gpu.id.number < node.allocatable[kSharedGpu] && (gpu.id.group.empty() || !share.kept);
 }
 
-void enter_share(Node& node, const GpuId& id, const GpuShare& share) {
+void enter_share(Node& node, const GpuId& id, const Pod& pod) {
+  const GpuShare& share = pod.shape->share;
   auto gpu =
       std::ranges::find_if(node.shared_gpus, [&](const SharedGpu& g) { return g.id.is_same_device(id); });
   if (gpu == node.shared_gpus.end()) gpu = node.shared_gpus.emplace(gpu, id);
   gpu->id.number = std::max(gpu->id.number, id.number);
   gpu->fraction += share.fraction;
   gpu->bytes = std::min(gpu->bytes + std::min(share.bytes, kMostGpuBytes), kMostGpuBytes);
+  auto keeps_it = [&](const Pod* other) { return other->keeps_gpu && other->gpus.front() == id; };
+  gpu->lacks_keeper = share.kept && id.group.empty() && std::ranges::none_of(node.pods, keeps_it);
+  gpu->exposed = gpu->exposed || (gpu->lacks_keeper && pod.has_gpu_ids);
+}
+
+Resources taken_by_ledger(const Node& node) {
+  return {{kSharedGpu, std::ssize(node.shared_gpus)},
+          {kPods, std::ranges::count_if(node.shared_gpus, &SharedGpu::lacks_keeper)}};
 }
 
 }  // namespace
 
 void recount_shared_gpus(Node& node) {
-  const int64_t before = std::ssize(node.shared_gpus);
+  node.requested.add(taken_by_ledger(node), -1);
   node.shared_gpus.clear();
   for (const Pod* pod : node.pods) {
     if (pod->shape->share.devices == 0 || pod->goes_with_sharers) continue;
-    for (const GpuId& id : pod->held_gpus()) enter_share(node, id, pod->shape->share);
+    for (const GpuId& id : pod->held_gpus()) enter_share(node, id, *pod);
   }
   std::ranges::sort(node.shared_gpus, {},
                     [](const SharedGpu& g) { return std::tie(g.id.number, g.id.group); });
-  const int64_t more = std::ssize(node.shared_gpus) - before;
-  if (more != 0) node.requested.add(Resources{{kSharedGpu, more}});
+  node.requested.add(taken_by_ledger(node));
 }
 
 int64_t gpu_memory_of(const NodeInfo& node) {
@@ -85,7 +93,7 @@ std::vector<GpuOption> gpu_options(const GpuShare& share, const Node& node) {
   std::ranges::stable_sort(options, {}, &GpuOption::left);
   Int128 fresh = std::min<Int128>({free, share.devices, kMaxSharedGpus - std::ssize(node.shared_gpus)});
   if (share.kept) fresh = std::min(fresh, node.free(kPods) - 1);
-  if (fresh > 0 && copies_on({}, share, node) > 0)
+  if (fresh > 0 && !has_exposed_gpu(node) && copies_on({}, share, node) > 0)
     options.resize(options.size() + static_cast<size_t>(fresh));
   return options;
 }

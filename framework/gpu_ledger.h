@@ -21,6 +21,11 @@ int64_t size_on(const GpuShare& share, int64_t gpu_memory);
 inline int64_t size_on(const GpuShare& share, const Node& node) { return size_on(share, node.gpu_memory); }
 int64_t left_on(const SharedGpu& gpu, const Node& node);
 
+// While it has, no other pod may take a GPU from the node's device plugin.
+inline bool has_exposed_gpu(const Node& node) {
+  return std::ranges::any_of(node.shared_gpus, &SharedGpu::exposed);
+}
+
 struct GpuOption {
   const SharedGpu* gpu = nullptr;  // Null for a device that is wholly free.
   int64_t left = kWholeGpu;        // Before the pod.

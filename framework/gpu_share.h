@@ -49,6 +49,8 @@ struct SharedGpu {
   GpuId id;
   int64_t fraction = 0;
   int64_t bytes = 0;
+  bool lacks_keeper = false;  // Its reservation pod is yet to come, and counts as one of the node's pods.
+  bool exposed = false;       // And containers use it, so the device plugin could give it to another pod.
 };
 
 }  // namespace muster

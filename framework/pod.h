@@ -139,6 +139,8 @@ struct PodInfo {
   bool keeps_gpu = false;             // A reservation pod, if the Cluster finds it in a namespace for those.
   bool has_device_reference = false;  // A container reads kGpuIdsAnnotation.
   bool names_gpu_groups = false;      // It has kGpuGroupsAnnotation.
+  bool has_gpu_ids = false;           // It is bound, and its container was given real devices.
+  bool placeholder = false;           // The cycle made it up, to hold room for a pod that is to come.
 
   // Why muster cannot schedule this pod as written: a malformed key, or a rule that it cannot check.
   std::string invalid;
@@ -208,7 +210,9 @@ struct Pod : PodInfo {
   // Adds the most that its going could free on its node.
   void add_footprint(Usage& usage, int sign = 1) const {
     usage.add(shape->requests, sign);
-    if (shape->share.devices > 0) usage.add(Resources{{kSharedGpu, shape->share.devices}}, sign);
+    const GpuShare& share = shape->share;
+    if (share.devices > 0)
+      usage.add(Resources{{kSharedGpu, share.devices}, {kPods, share.kept ? share.devices : 0}}, sign);
   }
 };
 

@@ -12,10 +12,14 @@
 
 namespace muster {
 
-struct GpuSharing final : Filter, Admit, Reserve {
+struct GpuSharing final : Filter, ClusterFilter, Admit, Reserve {
   Verdict check(const Shape& shape, const Node& node) const override {
     const GpuShare& share = shape.share;
-    if (share.devices == 0) return Verdict::fits();
+    if (share.devices == 0) {
+      if (!has_exposed_gpu(node) || shape.requests[kSharedGpu] == 0) return Verdict::fits();
+      return Verdict::not_now("node(s) had a shared GPU that has lost its reservation pod");
+    }
+    if (is_time_sliced(node)) return Verdict::never("node(s) had GPUs that the device plugin shares already");
     if (node.allocatable[kSharedGpu] < share.devices) return Verdict::never("Insufficient nvidia.com/gpu");
     if (share.bytes > node.gpu_memory) {
       return Verdict::never(node.gpu_memory == 0 ? "node(s) had no label nvidia.com/gpu.memory"
@@ -23,6 +27,36 @@ struct GpuSharing final : Filter, Admit, Reserve {
     }
     if (std::ssize(gpu_options(share, node)) >= share.devices) return Verdict::fits();
     return Verdict::not_now("Insufficient share of nvidia.com/gpu");
+  }
+
+  // A share of memory is a larger part of a smaller GPU, so it may be within its queue's bounds only on some.
+  NodeTest prepare(const Cluster& cluster, const Pod& pod, Topics& read) const override {
+    const GpuShare share = pod.shape->share;
+    if (share.bytes == 0) return nullptr;
+    std::vector<std::pair<PoolId, Exact>> rooms;
+    for (const Queue* queue = pod.queue; queue != nullptr; queue = queue->above) {
+      for (PoolId pool = 0; pool <= queue->accounts.size(); ++pool) {
+        auto bound = [&](const Resources& most, Exact unheeded) {
+          if (!most.lists(kSharedGpu)) return;
+          read.add(queue->changed);
+          rooms.emplace_back(
+              pool,
+              most[kSharedGpu] - std::max<Exact>(cluster.use_of(*queue, pool, kSharedGpu) - unheeded, 0));
+        };
+        bound(queue->limit_in(pool), 0);
+        if (!pod.preemptible && queue == pod.queue)
+          bound(queue->quota_in(pool), queue->books(pool).reserved[kSharedGpu]);
+      }
+    }
+    if (rooms.empty()) return nullptr;
+    return [share, rooms = std::move(rooms)](const Node& node) {
+      const Exact size = Exact::billionths(size_on(share, node)) * share.devices;
+      auto is_passed = [&](const auto& room) {
+        return node.pools.contains(room.first) && size > room.second;
+      };
+      if (std::ranges::none_of(rooms, is_passed)) return Verdict::fits();
+      return Verdict::not_now("node(s) had GPUs of which the share would pass the queue's limit or quota");
+    };
   }
 
   // A change to the policy wakes every gang, so there is no Topic to read.
@@ -65,6 +99,13 @@ struct GpuSharing final : Filter, Admit, Reserve {
     // A value that the pod came with would move it to another device, so that is overwritten too.
     if (pod.names_gpu_groups || !std::ranges::all_of(reservation.gpus, &Name::empty, &GpuId::group))
       write(kGpuGroupsAnnotation, &GpuId::group);
+  }
+
+  // Such a node offers each GPU several times over, and each time with all of its memory.
+  static bool is_time_sliced(const Node& node) {
+    static const Name kReplicas("nvidia.com/gpu.replicas");
+    const Name* replicas = node.labels.find(kReplicas);
+    return replicas != nullptr && replicas->text() != "1" && replicas->text() != "0";
   }
 };
 

@@ -93,6 +93,7 @@ void read_gpu_keys(const kube::ObjectMeta& metadata, const Keys& keys, Shape& sh
   }
   info.gpus = numbered_devices(keys.annotation(kGpuDevicesAnnotation).text(),
                                keys.annotation(kGpuGroupsAnnotation).text());
+  info.has_gpu_ids = static_cast<bool>(keys.annotation(kGpuIdsAnnotation));
   if (info.gpus.empty()) info.gpus = kai_devices(metadata);
   if (info.gpus.empty() && !fault.empty()) shape.share = {};  // The key may mean something else.
   // Whatever devices it is on, no other pod is known to be on them.

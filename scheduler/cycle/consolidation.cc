@@ -49,13 +49,15 @@ class MoveSearch {
     for (int round = 0; round < kMaxMoveRounds; ++round) {
       const std::vector<Pod*> pods = candidates();
       std::deque<VictimGroup> groups;
-      std::optional<Vacancy> vacancy =
-          find_vacancy(bench_, transaction_, roster_, [&]() -> std::optional<VictimUnit> {
-            if (groups.size() == pods.size()) return std::nullopt;
-            const VictimGroup& group = groups.emplace_back(
-                VictimGroup{.seats = {Seat::of(*pods[groups.size()])}, .may_go_whole = true});
-            return VictimUnit{&group, group.seats};
-          });
+      auto next = pods.begin();
+      auto next_unit = [&]() -> std::optional<VictimUnit> {
+        next = std::find_if(next, pods.end(), [&](Pod* pod) { return has_another_node(*pod); });
+        if (next == pods.end()) return std::nullopt;
+        const VictimGroup& group =
+            groups.emplace_back(VictimGroup{.seats = {Seat::of(**next++)}, .may_go_whole = true});
+        return VictimUnit{&group, group.seats};
+      };
+      std::optional<Vacancy> vacancy = find_vacancy(bench_, transaction_, roster_, next_unit);
       if (!vacancy) break;
       if (std::optional<Clearance> clearance = relocate(*std::move(vacancy))) return clearance;
     }
@@ -81,40 +83,65 @@ class MoveSearch {
 
   Member member_of(Pod& pod) { return {&pod, bench_.chooser.shard_for(pod, roster_.read)}; }
 
-  // Node by node, those that open it to the largest member, fewest first. Then the rest, for further members.
+  // Whether rules that read beyond one node leave it another. That costs a pass over the nodes.
+  bool has_another_node(Pod& pod) {
+    const Member member = member_of(pod);
+    if (!bench_.chooser.reads_other_nodes(member)) return true;
+    std::vector<const Node*> others(std::from_range, bench_.cluster.nodes().by_name());
+    if (pod.gpu_share == 0) std::erase(others, pod.node);
+    const Transaction::Mark before = transaction_.mark();
+    transaction_.lift(pod);
+    const bool found = bench_.chooser.choose(member, others, roster_.read) != nullptr;
+    transaction_.roll_back(before);
+    if (!found) stays_.insert(&pod);
+    return found;
+  }
+
+  // The pods that may leave the node, those that help the member most first, and how many of them open it to
+  // the member. None if all would not.
+  std::pair<std::vector<Pod*>, size_t> way_into(const Node& node, const Member& member) {
+    const Shape& shape = *member.pod->shape;
+    std::vector<Pod*> pods;
+    std::ranges::copy_if(node.pods, std::back_inserter(pods), [&](Pod* pod) { return may_move(*pod); });
+    std::ranges::sort(pods, EvictionOrder());
+    std::ranges::stable_sort(pods, {}, [&](const Pod* pod) {
+      return std::tuple(-relief(shape, *pod), pod->gpu_share > 0 ? pod->held_gpus().front().number : 0,
+                        dominant_share(pod->load(), bench_.cluster.nodes().capacity()));
+    });
+    auto opens = [&](size_t count) {
+      auto gone = [&](const Pod& pod) {
+        return pod.departing() || std::ranges::contains(std::span(pods).first(count), &pod);
+      };
+      return judge(bench_.profiles.of(member.pod->scheduler, member.shard), member.shard, shape,
+                   without(node, gone))
+          .verdict.ok();
+    };
+    if (pods.empty() || !opens(pods.size())) return {};
+    const size_t needed =
+        *std::ranges::partition_point(std::views::iota(size_t{0}, pods.size() + 1), std::not_fn(opens));
+    return {std::move(pods), needed};
+  }
+
+  // Node by node, those that open it to some member, fewest first. Then the rest, for further members.
   std::vector<Pod*> candidates() {
-    const Usage& capacity = bench_.cluster.nodes().capacity();
-    auto size_of = [&](const Pod* pod) { return dominant_share(pod->load(), capacity); };
-    const Member& largest =
-        *std::ranges::max_element(roster_.ready, {}, [&](const Member& m) { return size_of(m.pod); });
-    const Shape& shape = *largest.pod->shape;
-    const Profile& profile = bench_.profiles.of(largest.pod->scheduler, largest.shard);
     std::vector<std::vector<Pod*>> openers;
     std::vector<Pod*> rest;
-    for (const Node* node : bench_.cluster.nodes().by_name()) {
-      if (!bench_.chooser.ranking(largest).could_fit(node->id)) continue;
-      std::vector<Pod*> pods;
-      std::ranges::copy_if(node->pods, std::back_inserter(pods), [&](Pod* pod) { return may_move(*pod); });
-      std::ranges::sort(pods, EvictionOrder());
-      std::ranges::stable_sort(pods, {}, [&](const Pod* pod) {
-        return std::tuple(-relief(shape, *pod), pod->gpu_share > 0 ? pod->held_gpus().front().number : 0,
-                          size_of(pod));
-      });
-      auto opens = [&](size_t count) {
-        auto gone = [&](const Pod& pod) {
-          return pod.departing() || std::ranges::contains(std::span(pods).first(count), &pod);
-        };
-        return judge(profile, largest.shard, shape, without(*node, gone)).verdict.ok();
-      };
-      if (pods.empty() || !opens(pods.size())) continue;
-      const auto needed = static_cast<ptrdiff_t>(
-          *std::ranges::partition_point(std::views::iota(size_t{0}, pods.size() + 1), std::not_fn(opens)));
-      openers.emplace_back(pods.begin(), pods.begin() + needed);
-      rest.insert(rest.end(), pods.begin() + needed, pods.end());
+    absl::flat_hash_set<const Shape*> shapes;
+    for (const Member& member : roster_.ready) {
+      if (!shapes.insert(member.pod->shape.get()).second) continue;
+      for (const Node* node : bench_.cluster.nodes().by_name()) {
+        if (!bench_.chooser.ranking(member).could_fit(node->id)) continue;
+        const auto [pods, needed] = way_into(*node, member);
+        openers.emplace_back(std::from_range, std::span(pods).first(needed));
+        rest.append_range(std::span(pods).subspan(needed));
+      }
     }
     std::ranges::stable_sort(openers, {}, &std::vector<Pod*>::size);
-    std::vector<Pod*> all(std::from_range, openers | std::views::join);
-    all.append_range(rest);
+    openers.push_back(std::move(rest));
+    std::vector<Pod*> all;
+    absl::flat_hash_set<const Pod*> seen;
+    std::ranges::copy_if(openers | std::views::join, std::back_inserter(all),
+                         [&](const Pod* pod) { return seen.insert(pod).second; });
     return all;
   }
 
@@ -137,16 +164,13 @@ class MoveSearch {
     for (const Seat& seat : clearance.seats) transaction_.seat(seat);
     for (Pod*& pod : pods) {
       const Member member = member_of(*pod);
-      Node* node = admit(bench_, {&pod, 1}, roster_.read)
-                       ? nullptr
-                       : bench_.chooser.choose(member, std::nullopt, roster_.read);
-      if (node == nullptr) {
+      Node* node = bench_.chooser.choose(member, std::nullopt, roster_.read);
+      if (node != nullptr) transaction_.seat({pod, node, reserve(bench_, member, *node)});
+      if (node == nullptr || admit(bench_, {&pod, 1}, roster_.read)) {
         stays_.insert(pod);
         break;
       }
-      const Seat seat{pod, node, reserve(bench_, member, *node)};
-      transaction_.seat(seat);
-      clearance.victims.emplace_back(pod, why(*pod, *node), seat);
+      clearance.victims.emplace_back(pod, why(*pod, *node), Seat::of(*pod));
     }
     transaction_.roll_back(before);
     if (clearance.victims.size() < pods.size()) return std::nullopt;

@@ -36,7 +36,7 @@ std::optional<Clearance> Moves::find(const Workbench& bench, Transaction& transa
 
 void Moves::begin(Cluster& cluster, const Seat& destination, absl::Time now) {
   const Pod& pod = *destination.pod;
-  moves_[pod.ref.uid] = {pod.controller.uid, pod.shape, destination.node->name,
+  moves_[pod.ref.uid] = {pod.controller.uid, pod.shape, destination.node->name, destination.reservation,
                          now + pod.grace_period + kReplacedWithin};
   cluster.apply(Set<PodInfo>{{.ref = {pod.ref.ns, pod.ref.name, placeholder_of(pod.ref.uid)},
                               .labels = pod.labels,
@@ -44,8 +44,10 @@ void Moves::begin(Cluster& cluster, const Seat& destination, absl::Time now) {
                               .bound_node = destination.node->name,
                               .relations = pod.relations,
                               .priority = pod.priority,
+                              .queue_name = pod.queue->name,
                               .preemptible = false,
-                              .gpus = destination.reservation.gpus}});
+                              .gpus = destination.reservation.gpus,
+                              .placeholder = true}});
 }
 
 void Moves::hear(Cluster& cluster, std::span<const GangId> gangs, absl::Time now) {
@@ -59,7 +61,13 @@ void Moves::hear(Cluster& cluster, std::span<const GangId> gangs, absl::Time now
       return entry.second.controller == pod.controller.uid && entry.second.shape == pod.shape;
     });
     if (move == moves_.end()) continue;
-    pod.reported = std::make_shared<Wait>(Wait{.nominated_node = move->second.node});
+    if (Node* node = cluster.nodes().find(move->second.node); node != nullptr && node->exists) {
+      Transaction transaction(cluster);
+      transaction.seat(
+          {.pod = &pod, .node = node, .reservation = move->second.reservation, .nominated = true});
+      transaction.commit();
+      pod.reported = std::make_shared<Wait>(Wait{.nominated_node = node->name});
+    }
     cancel(cluster, std::string(move->first));
   }
   while (next_expiry() <= now)

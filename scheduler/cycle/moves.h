@@ -26,6 +26,7 @@ class Moves {
     Name controller;
     std::shared_ptr<const Shape> shape;
     Name node;
+    Reservation reservation;
     absl::Time expires;
   };
 

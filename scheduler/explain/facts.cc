@@ -43,7 +43,7 @@ bool is_owned(const Pod& pod, const Subject& subject) {
 std::vector<const Pod*> pods_meant(const Cluster& cluster, const Subject& subject) {
   std::array<std::vector<const Pod*>, 3> by_sense;
   for (const auto& [uid, pod] : cluster.pods()) {
-    if (pod->ref.ns != subject.ns) continue;
+    if (pod->ref.ns != subject.ns || pod->placeholder) continue;
     if (pod->ref.name == subject.name && is_kind(subject.kind, "Pod")) by_sense[0].push_back(pod.get());
     if (pod->gang_name.text() == subject.name && is_kind(subject.kind, "Gang"))
       by_sense[1].push_back(pod.get());
@@ -114,7 +114,7 @@ absl::StatusOr<Facts> gather(const Engine& engine, const Subject& subject, absl:
   facts.planned = asked.planned();
   facts.settled.reserve(cluster.pods().size());
   for (const auto& [uid, pod] : cluster.pods()) {
-    if ((pod->departing() || pod->goes_with_sharers) && pod.get() != &asked) continue;
+    if (pod->departing() && pod.get() != &asked) continue;
     // Another scheduler's pods are in no Gang, but would be if they named muster.
     const bool member = asked.gang != nullptr || asked.gang_name.empty()
                             ? pod.get() == &asked || (pod->gang != nullptr && pod->gang == asked.gang)

@@ -79,7 +79,14 @@ void Sandbox::settle(Trial& trial, std::vector<PodInfo>& evicted) {
       for (const Eviction& eviction : preemption.evictions) {
         evicted.push_back(*cluster.find_pod(eviction.pod.uid));
         if (for_asked) trial.victims.push_back(evicted.back());
+        const std::vector<Pod*>& neighbours = cluster.find_pod(eviction.pod.uid)->node->pods;
         engine_.apply(Remove<PodInfo>{{.ref = eviction.pod}});
+        // A reservation pod goes with its last sharer.
+        for (const Pod* pod : std::vector(neighbours)) {
+          if (!pod->abandoned) continue;
+          evicted.push_back(*pod);
+          engine_.apply(Remove<PodInfo>{{.ref = pod->ref}});
+        }
       }
     }
   }

@@ -33,6 +33,9 @@ class Simulation {
       replay();
     } else {
       while (arrived_ < input_.pods.size()) arrive();
+      for (const PodInfo& pod : input_.pods) {
+        if (pods_.contains(pod.ref.uid) && pod_of(pod.ref.uid).abandoned) remove(pod.ref.uid);
+      }
       settle();
     }
     conclude();

@@ -42,6 +42,31 @@ TEST_CASE("the fewest pods move, and the room is held for their replacements") {
   CHECK(moved(world).size() == 1);
 }
 
+TEST_CASE("an older pod does not take the room of a replacement that comes as the moved pod goes") {
+  World world(kConsolidating);
+  scatter(world, movable("mid", "gpu=4").on("b"));
+  world.add(pod("rival", "gpu=4"));
+  world.run();
+  world.finish_evictions();
+  world.add(pod("mid-again", "gpu=4").owned_by("mid"));
+  world.run();
+  CHECK(world.bound("mid-again") == 1);
+  CHECK(world.bound("large") == 1);
+}
+
+TEST_CASE("a pod moves for a gang's smaller member, unless its affinity ties it to its node") {
+  for (const bool tied : {false, true}) {
+    World world(kConsolidating);
+    PodBuilder web = movable("web", "cpu=2").on("c");
+    if (tied) web.near("app=db", "kubernetes.io/hostname");
+    world.add(node("g", "gpu=8,cpu=1"), node("c", "cpu=4"), node("d", "cpu=2"), web,
+              pod("db").label("app=db").on("c"), pod("worker", "gpu=8").gang("g", 2),
+              pod("launcher", "cpu=4").gang("g", 2));
+    world.run();
+    CHECK(moved(world).size() == (tied ? 0 : 1));
+  }
+}
+
 TEST_CASE("room that no replacement comes for is given up") {
   World world(kConsolidating);
   scatter(world, movable("mid", "gpu=4").on("b"));

@@ -182,6 +182,46 @@ TEST_CASE("a reservation pod counts once, and a whole GPU is bound only when it 
   CHECK(world.run().size() == 1);
 }
 
+TEST_CASE("nobody waits for ever for a reservation pod that is not deleted") {
+  World world(sharing(kReservationPods));
+  world.add(gpu_node("a", 1), gpu_node("b", 1), keeper("kube-system", 0), pod("low", "gpu=1").on("b"),
+            pod("high", "gpu=1").rank(9));
+  world.wait(absl::Seconds(59));
+  CHECK(world.evicted.empty());
+  world.wait(absl::Seconds(2));
+  CHECK(world.evicted.contains("low"));
+}
+
+TEST_CASE("no GPU is taken from a node while a shared one has lost its reservation pod") {
+  World world(sharing(kReservationPods));
+  world.add(gpu_node("a", 3),
+            pod("old").share("0.6").on("a").on_gpu(0).with([](PodInfo& p) { p.has_gpu_ids = true; }),
+            pod("whole", "gpu=1"), referring(pod("new").share("0.6")));
+  CHECK(world.run().empty());
+  world.add(keeper("kube-system", 0));
+  CHECK(world.run().size() == 2);
+}
+
+TEST_CASE("a reservation pod that is yet to come has its place among the node's pods") {
+  World world(sharing(kReservationPods));
+  world.add(node("a", "gpu=2,pods=3"), referring(pod("p").share("0.6")).times(2));
+  CHECK(world.run().size() == 1);
+}
+
+TEST_CASE("a share of memory goes to a GPU on which it is within its queue's limit") {
+  World world(sharing(kNumbersOnly, {queue("q", "", "gpu=1")}));
+  world.add(gpu_node("a", 2, "16384"), gpu_node("b", 8, "81920"),
+            pod("old").queue("q").share("0.5").on("a").on_gpu(0), pod("p").queue("q").share("10Gi"));
+  world.run();
+  CHECK(world.node_of("p") == "b");
+}
+
+TEST_CASE("GPUs that the device plugin slices are not shared again") {
+  World world(sharing());
+  world.add(gpu_node("a", 4).label("nvidia.com/gpu.replicas=4"), pod("p").share("0.5"));
+  CHECK(world.run().empty());
+}
+
 TEST_CASE("a pod of another namespace cannot pass for a reservation pod") {
   World world(sharing(kReservationPods));
   world.add(gpu_node("a", 2), pod("sharer").share("0.5").on("a").on_gpu(0), keeper("tenant", 0),

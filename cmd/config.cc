@@ -9,6 +9,7 @@
 #include "cmd/config_import.h"
 #include "cmd/safe_edit.h"
 #include "cmd/subcommand.h"
+#include "config/messages.h"
 #include "config/writer.h"
 #include "plugins/registry.h"
 #include "scheduler/simulate/files.h"
@@ -162,6 +163,26 @@ absl::Status run_config_check(const ConfigOptions& options) {
       absl::StrCat(invalid, " of ", options.files.size(), " files did not pass"));
 }
 
+// An import replaces a whole document, and so drops what only muster's own kinds can say.
+void note_dropped_fields(const simulate::File& before, const simulate::File& after) {
+  auto fields_of = [](const simulate::File& file) {
+    std::set<std::string> fields;
+    each_object_in(file, [&](const YamlEntry& object) {
+      const std::string_view kind = simulate::text_of(object, "kind");
+      const std::string name =
+          kind == "Queue" ? " " + in_quotes(simulate::text_of(simulate::member(object, "metadata"), "name"))
+                          : "";
+      for (const YamlEntry& field : simulate::entries_of(object, "spec"))
+        fields.insert(absl::StrCat(kind, name, " loses spec.", printable(field.key)));
+      return absl::OkStatus();
+    }).IgnoreError();  // Both have been read already.
+    return fields;
+  };
+  std::vector<std::string> dropped;
+  std::ranges::set_difference(fields_of(before), fields_of(after), std::back_inserter(dropped));
+  print_notes(dropped);
+}
+
 absl::Status run_config_import(const ConfigOptions& options) {
   if (options.files.empty()) {
     return absl::InvalidArgumentError("config import needs -f FILE, or -f - for standard input");
@@ -190,7 +211,9 @@ absl::Status run_config_import(const ConfigOptions& options) {
       return absl::InvalidArgumentError(
           "found nothing to import: give a KubeSchedulerConfiguration, or Queues of KAI or Volcano");
     }
-    return checked_merge(text, name, imported->documents, options.context());
+    absl::StatusOr<std::string> merged = checked_merge(text, name, imported->documents, options.context());
+    if (merged.ok()) note_dropped_fields({name, std::string(text)}, {name, *merged});
+    return merged;
   };
   if (options.target) return edit_file(name, options.yes, kMaxYamlBytes, import_into);
   const absl::StatusOr<std::string> text = import_into("");

@@ -189,6 +189,8 @@ Demand::Demand(std::span<const Sighting> with_gpus, std::span<const Sighting> wi
     if (!shares && pod.gpus > 1) large[{pod, reach_of[i]}] += gpu;
   }
   if (gpu_pods_ < kFewestGpuPods) return;
+  // For whole GPUs on nodes that are all alike, tables were measured to gain nothing over plain packing.
+  if (survey.kinds.size() == 1 && sizes.begin()->first == kMilliGpus) return;
 
   // Both are divided by.
   constexpr double kNextToNothing = 0.001;

@@ -54,7 +54,7 @@ class Demand {
   // Must hear of each node that is added or changed.
   void note(const Node& node);
 
-  // Whether enough pods were seen to go by. Nothing below may be read until then.
+  // Whether the pods seen are enough, and varied enough, to go by. Nothing below may be read until then.
   bool ready() const { return !fillings_.empty(); }
   double gpu_pods() const { return gpu_pods_; }
   double turnover() const { return turnover_; }

@@ -1,7 +1,7 @@
 // Chooses the node, and for a share of a GPU the device, so that few GPUs are left unusable.
 //
-// ExpectedWaste takes the place that adds least to the expected waste. It is BinPack until the Demand is
-// known. With BinPack a share prefers the tightest device that is already shared. A GPU pod prefers a node
+// ExpectedWaste takes the place that adds least to the expected waste. It is BinPack unless the Demand is
+// ready. With BinPack a share prefers the tightest device that is already shared. A GPU pod prefers a node
 // whose GPUs are in use, and then the one that it leaves with the fewest free. With Spread it prefers the
 // node that it leaves with the largest share free, and the emptiest device. With both, a pod without GPUs
 // prefers a node with no free GPU, and then one where it leaves the free GPUs enough cpu and memory.

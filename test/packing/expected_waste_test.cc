@@ -140,7 +140,7 @@ TEST_CASE("BinPack gives a share the tightest device, and Spread the emptiest") 
 
 TEST_CASE("with the demand known, packing keeps its place among the other scores") {
   const NodeInfo a = node("a", "gpu=8").label("disk=ssd");
-  const NodeInfo b = node("b", "gpu=8");
+  const NodeInfo b = node("b", "memory=127Gi,gpu=8");
   const PodBuilder job = pod("p", "cpu=2,memory=8Gi,gpu=1");
   const PodInfo choosy =
       PodBuilder(job).with([](PodInfo& p) { p.relations.node_preferences = {{{selector("disk=ssd")}, 1}}; });
@@ -158,7 +158,7 @@ TEST_CASE("with the demand known, packing keeps its place among the other scores
       {"cpu pods keep off GPUs", {}, {a, b, node("c")}, pod("p", "cpu=1"), "c"},
       {"cpu pods strand no GPU", {}, {a, b}, pod("p", "cpu=14"), "a"},
       {"a preference outranks packing", {}, {a, b}, choosy, "a"},
-      {"so does a soft taint", {}, {a, node("b", "gpu=8").taint("spot:PreferNoSchedule")}, job, "a"},
+      {"so does a soft taint", {}, {a, NodeBuilder{b}.taint("spot:PreferNoSchedule")}, job, "a"},
       {"a light LeastAllocated does not", least_allocated(1), {a, b}, job, "b"},
       {"a heavy one does", least_allocated(20), {a, b}, job, "a"},
   };
@@ -233,6 +233,7 @@ TEST_CASE("cached scores follow the demand, and a new node is priced at once") {
 TEST_CASE("old patterns fade, and only so many shapes are kept") {
   NodeTable nodes;
   nodes.set(node("a", "gpu=8"));
+  nodes.set(node("b", "gpu=4"));
   DemandTally tally;
   tally.start({});
   Demand demand;
@@ -254,7 +255,7 @@ TEST_CASE("old patterns fade, and only so many shapes are kept") {
 }
 
 TEST_CASE("nothing is learned without GPUs, from few pods, or from pods that tell of no demand") {
-  const PodBuilder job = pod("u", "cpu=1,gpu=1");
+  const PodBuilder job = pod("u", "cpu=1").share("0.5");
   const struct {
     const char* name;
     NodeInfo node;
@@ -263,8 +264,9 @@ TEST_CASE("nothing is learned without GPUs, from few pods, or from pods that tel
   } rows[] = {
       {"enough", node("a", "gpu=8"), passers_by(job, 32), true},
       {"too few", node("a", "gpu=8"), passers_by(job, 31), false},
+      {"whole GPUs on like nodes", node("a", "gpu=8"), passers_by(pod("u", "gpu=1")), false},
       {"no GPUs", node("a"), passers_by(job), false},
-      {"too large for any node", node("a", "gpu=8"), passers_by(pod("u", "cpu=1000,gpu=1")), false},
+      {"too large for any node", node("a", "gpu=8"), passers_by(pod("u", "cpu=1000").share("0.5")), false},
       {"a DaemonSet's", node("a", "gpu=8"),
        passers_by(PodBuilder(job).with([](PodInfo& p) { p.controller.kind = Name("DaemonSet"); })), false},
   };

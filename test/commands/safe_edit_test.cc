@@ -31,6 +31,12 @@ struct EditShell : Shell {
   }
 };
 
+TEST_CASE("import names the fields that a replaced queue loses") {
+  EditShell shell(weighted_queue("a", 2) + "  namespaces: [team]\n");
+  CHECK_THAT(shell.succeed(kImportIntoConfig + " --yes").errors,
+             ContainsSubstring("Queue \"a\" loses spec.namespaces"));
+}
+
 TEST_CASE("import changes only its own documents, and only once") {
   const std::string old_a = weighted_queue("a", 2);
   const std::string new_a = weighted_queue("a", 5);

@@ -48,7 +48,7 @@ TEST_CASE("the printed defaults schedule as no config does") {
   Shell shell;
   const Config config = parsed(shell.succeed("muster config defaults | tee defaults.yaml").out);
   CHECK(config.notices.empty());
-  CHECK(config.plugins.size() == plugin_traits().size());
+  CHECK(config.plugins.size() == plugin_traits().size() - 1);  // GpuSharing is part of the Policy.
   CHECK(policy_of(config, {}) == policy_of(Config(), {}));
   CHECK(outline(make_profiles(config).base) == outline(make_profiles(Config()).base));
 

@@ -37,7 +37,7 @@ std::vector<PodInfo> passers_by(PodBuilder like, int count = kEnough) { return l
 // Such as `a`, or for a share `a/0/1`.
 std::string place_of(const World& world, const std::string& name) {
   std::string place = world.node_of(name);
-  for (const GpuId& gpu : world.engine.cluster().find_pod(name)->reservation.gpus)
+  for (const GpuId& gpu : world.engine.cluster().find_pod(name)->held_gpus())
     absl::StrAppend(&place, "/", gpu.number);
   return place;
 }

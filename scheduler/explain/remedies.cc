@@ -50,27 +50,23 @@ class RemedySearch {
     return true;
   }
 
-  // Settles the findings so far.
+  // Settles the findings so far. Those that hold as they are come first in time, but keep their place in the
+  // list.
   void check(std::vector<Remedy>& remedies) {
-    const std::vector<Finding> findings = std::exchange(findings_, {});
+    std::vector<Finding> findings = std::exchange(findings_, {});
     std::vector<Treatment> sound;
     std::vector<Treatment> unsound;
-    for (const Finding& finding : findings) {
-      if (finding.least.empty() || std::ranges::contains(sound, finding.least)) continue;
-      const bool holds = !std::ranges::contains(unsound, finding.least) && works(finding.least, kWithRivals);
-      (holds ? sound : unsound).push_back(finding.least);
-      if (holds) add(remedy_of(finding.least, true), remedies);
+    for (auto& [whole, least, remedy] : findings) {
+      if (least.empty() || std::ranges::contains(sound, least)) continue;
+      const bool holds = !std::ranges::contains(unsound, least) && works(least, kWithRivals);
+      (holds ? sound : unsound).push_back(least);
+      if (holds) remedy = remedy_of(least, true);
     }
-    for (const auto& [whole, least] : findings) {
-      if (std::ranges::contains(sound, least) || remedies.size() == kMaxRemedies) continue;
-      // It left the room to a gang ahead, which more of it, or another part, may overcome.
-      Treatment more = whole;
-      if (works(more, kWithRivals)) {
-        drop_needless(more, kWithRivals);
-        for (Dose& dose : more) shrink(more, dose, 1, kWithRivals);
-        if (works(more, kWithRivals)) add(remedy_of(more, true), remedies);
-      }
-      if (sandbox_.out_of_time() && !least.empty()) add(remedy_of(least, false), remedies);
+    for (auto& [whole, least, remedy] : findings) {
+      if (remedies.size() == kMaxRemedies) break;
+      if (!std::ranges::contains(sound, least)) remedy = past_rivals(whole, least);
+      if (!remedy.steps.empty() && !std::ranges::contains(remedies, remedy.steps, &Remedy::steps))
+        remedies.push_back(std::move(remedy));
     }
   }
 
@@ -78,6 +74,7 @@ class RemedySearch {
   struct Finding {
     Treatment whole;
     Treatment least;
+    Remedy remedy;
   };
 
   std::pair<Variation, std::vector<Step>> apply(const Treatment& treatment) const {
@@ -126,10 +123,14 @@ class RemedySearch {
     return {apply(treatment).second, with_rivals ? last_evictions_ : 0, with_rivals};
   }
 
-  static void add(Remedy remedy, std::vector<Remedy>& remedies) {
-    if (!remedy.steps.empty() && remedies.size() < kMaxRemedies &&
-        !std::ranges::contains(remedies, remedy.steps, &Remedy::steps))
-      remedies.push_back(std::move(remedy));
+  // `least` left the room to a gang ahead, which more of it, or another part, may overcome. No steps if not.
+  Remedy past_rivals(Treatment more, const Treatment& least) {
+    if (works(more, kWithRivals)) {
+      drop_needless(more, kWithRivals);
+      for (Dose& dose : more) shrink(more, dose, 1, kWithRivals);
+      if (works(more, kWithRivals)) return remedy_of(more, true);
+    }
+    return sandbox_.out_of_time() ? remedy_of(least, false) : Remedy();
   }
 
   Sandbox& sandbox_;

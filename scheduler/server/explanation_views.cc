@@ -91,7 +91,7 @@ void write_state(const Explanation& e, Sections& out) {
   const std::string pod =
       absl::StrCat("Pod ", e.pod.ns, "/", e.pod.name, e.gang.empty() ? "" : " of gang ", e.gang);
   const std::string age =
-      absl::FormatDuration(absl::Trunc(std::max(e.age, absl::ZeroDuration()), absl::Seconds(1)));
+      absl::FormatDuration(absl::Trunc(std::max(e.age, absl::Seconds(1)), absl::Seconds(1)));
   if (e.state == kWaiting) out.title(pod, " has waited for ", age, ".");
   if (e.state == kStarting)
     out.title(pod,

@@ -20,7 +20,7 @@ TEST_CASE("an explanation counts the nodes by rule, and names the nearest") {
               pod("job", "gpu=8").gang("train", 2).queue("vision").times(2));
   const std::string text = explanation_text(a.about("train"));
   for (const char* expected :
-       {"Pod default/job-0 of gang train has waited for 0", "Members: 0 bound, 2 waiting",
+       {"Pod default/job-0 of gang train has waited for 1s", "Members: 0 bound, 2 waiting",
         "0 of 4 nodes can take pod job-1, with 1 other member placed:",
         "3      NodeResourcesFit  Insufficient nvidia.com/gpu", "1      TaintToleration",
         "Nearest misses:\n  tainted has the taint dedicated=ml:NoSchedule\n",

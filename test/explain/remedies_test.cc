@@ -163,6 +163,12 @@ std::vector<Reason> reasons_of_rights() {
          w.add(job().times(1));
        },
        {"1 more node like a", "a priority of at least 6"}},
+      {"a full cluster, and a gang ahead",
+       [](Asking&, World& w) {
+         fill(w);
+         w.add(pod("first", "gpu=8"), job().times(1));
+       },
+       {"2 more nodes like a", "a priority of at least 6"}},
       {"a disruption budget",
        [](Asking&, World& w) {
          fill(w, "a");

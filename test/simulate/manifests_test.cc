@@ -40,6 +40,15 @@ std::string queue_with_limit(int gpus) {
                   absl::StrCat("spec: {limit: {nvidia.com/gpu: ", gpus, "}}"));
 }
 
+TEST_CASE("a pod that is moved comes back in its new place") {
+  const std::string input =
+      manifest("muster.scheduler/v1", "SchedulerConfig", "name: muster", "spec: {consolidate: true}") +
+      gpu_node("a", "big: 'yes'") + gpu_node("b") + pod_with("large", "nodeSelector: {big: 'yes'}") +
+      pod_with("web, ownerReferences: [{kind: ReplicaSet, name: w, uid: w, controller: true}]",
+               "nodeName: a");
+  CHECK(simulate("-f in -o json", {{"in", input}}).decisions() == "large@a web@b -web");
+}
+
 TEST_CASE("manifests get what the API server would add") {
   const std::string node = gpu_node("n");
   const std::string contest =

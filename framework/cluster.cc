@@ -10,8 +10,6 @@
 namespace muster {
 namespace {
 
-constexpr absl::Duration kOverdueAfter = absl::Minutes(1);
-
 template <typename Map, typename Key>
 auto* find_owned(const Map& map, const Key& key) {
   const auto found = map.find(key);
@@ -32,15 +30,6 @@ Replace<Info> labelled(const absl::flat_hash_map<Name, Labels>& known) {
   Replace<Info> list;
   for (const auto& [name, labels] : known) list.all.push_back({name, labels});
   return list;
-}
-
-// Its GPU is counted in the node's ledger, once with its sharers, and evicting it would free nothing.
-void count_as_keeper(PodInfo& pod) {
-  auto shape = std::make_shared<Shape>(*pod.shape);
-  shape->requests.add(Resources{{kSharedGpu, shape->requests[kSharedGpu]}}, -1);
-  shape->share = {.devices = 1};
-  pod.shape = std::move(shape);
-  pod.preemptible = false;
 }
 
 bool is_declared(const Cluster& cluster, const Name& queue_name) {
@@ -171,13 +160,6 @@ void Cluster::rederive(std::vector<Pod*> pods, auto change) {
   }
 }
 
-void Cluster::recount(Pod& pod, auto change) {
-  Node* const node = pod.node;
-  detach(pod);
-  change();
-  attach(pod, node);
-}
-
 void Cluster::set_policy(Policy policy) {
   rederive(pods_where([](const Pod&) { return true; }), [&] {
     policy_ = std::move(policy);
@@ -208,8 +190,7 @@ bool Cluster::absorb(Pod& pod, const PodInfo& info) {
 }
 
 void Cluster::set(PodInfo info) {
-  info.keeps_gpu = is_keeper(info);
-  if (info.keeps_gpu) count_as_keeper(info);
+  if (info.keeps_gpu) vet_keeper(info);
   info.shape = intern(std::move(info.shape));
   if (info.membership) declarations_.resolve(info);
   std::unique_ptr<Pod>& slot = pods_[info.ref.uid];
@@ -305,14 +286,7 @@ absl::Time Cluster::next_overdue() const {
 }
 
 void Cluster::mark_overdue(absl::Time now) {
-  for (auto entry = abandoned_.begin(); entry != abandoned_.end();) {
-    Pod* pod = find_pod(entry->first);
-    if (entry->second == absl::InfinitePast()) entry->second = now;
-    const bool lingers = pod != nullptr && pod->abandoned && !pod->terminating;
-    const bool overdue = entry->second + kOverdueAfter <= now;
-    if (lingers && overdue) recount(*pod, [&] { pod->overdue = true; });
-    entry = lingers && !overdue ? std::next(entry) : abandoned_.erase(entry);
-  }
+  mark_lingering_keepers(now);
   while (next_overdue() <= now) {
     Pod& pod = *terminating_.extract(terminating_.begin()).value().second;
     recount(pod, [&] { pod.overdue = true; });
@@ -461,39 +435,6 @@ void Cluster::collect_gang(const Gang* gang) {
   if (gang == nullptr || !gang->members.empty()) return;
   named_gangs_.erase(std::tuple(gang->ns, gang->name, gang->run));
   gangs_.erase(GangId{gang->id});
-}
-
-bool Cluster::is_keeper(const PodInfo& pod) const {
-  static const std::array kKaiNamespaces = {Name("kai-resource-reservation"), Name("runai-reservation")};
-  return pod.keeps_gpu &&
-         (pod.gpus.front().group.empty() ? pod.ref.ns == policy_.gpu_sharing.ns
-                                         : std::ranges::contains(kKaiNamespaces, pod.ref.ns));
-}
-
-// So a search for victims sees a device come free with its last sharer, and a binding waits until it has.
-void Cluster::review_keepers(Node* node) {
-  for (Pod* keeper : node != nullptr ? node->pods : std::vector<Pod*>()) {
-    if (!keeper->keeps_gpu || !keeper->gpus.front().group.empty()) continue;
-    const bool shared = std::ranges::any_of(node->pods, [&](const Pod* pod) {
-      return !pod->keeps_gpu && !pod->bound_node.empty() &&
-             std::ranges::contains(pod->held_gpus(), keeper->gpus.front());
-    });
-    if (keeper->goes_with_sharers == shared && keeper->abandoned != shared) continue;
-    recount(*keeper, [&] {
-      keeper->goes_with_sharers = shared;
-      keeper->abandoned = !shared;
-      keeper->overdue = keeper->overdue && keeper->terminating;
-    });
-    if (!shared) abandoned_[keeper->ref.uid] = absl::InfinitePast();
-  }
-}
-
-int64_t Cluster::share_of(const Pod& pod) const {
-  const std::map<int64_t, int>& sizes = nodes_.gpu_memories();
-  const int64_t memory = pod.node != nullptr ? pod.node->gpu_memory
-                         : sizes.empty()     ? 0
-                                             : sizes.rbegin()->first;
-  return size_on(pod.shape->share, memory) * pod.shape->share.devices;
 }
 
 void Cluster::attach(Pod& pod, Node* node) {

@@ -109,6 +109,8 @@ class Cluster {
   friend class Foresight;
   friend class Transaction;
 
+  static constexpr absl::Duration kOverdueAfter = absl::Minutes(1);
+
   // Hashes and compares the shapes themselves.
   struct ByShape {
     using Pointer = std::shared_ptr<const Shape>;
@@ -144,11 +146,18 @@ class Cluster {
   // Everything that counts a pod, on a node or waiting with none. Between the two it may change.
   void attach(Pod& pod, Node* node);
   void detach(Pod& pod);
-  void recount(Pod& pod, auto change);
+  void recount(Pod& pod, auto change) {
+    Node* const node = pod.node;
+    detach(pod);
+    change();
+    attach(pod, node);
+  }
   int64_t share_of(const Pod& pod) const;
   // Tells the reservation pods on the node whether they have sharers, outside any Transaction.
   void review_keepers(Node* node);
-  bool is_keeper(const PodInfo& pod) const;
+  void mark_lingering_keepers(absl::Time now);
+  // A pod that looks like a reservation pod is one only in a namespace for those.
+  void vet_keeper(PodInfo& pod) const;
   std::shared_ptr<const Shape> intern(std::shared_ptr<const Shape> shape);
 
   Policy policy_;

@@ -23,7 +23,7 @@ std::string format_amount(const Name& resource, Int128 amount) {
 
 std::string format_amount(const Name& resource, Exact amount) {
   const auto part = static_cast<int64_t>(amount.billionths() % kWholeGpu);
-  const std::string whole = format_amount(resource, amount.billionths() / kWholeGpu);
+  std::string whole = format_amount(resource, amount.billionths() / kWholeGpu);
   if (part == 0) return whole;
   const std::string digits = absl::StrCat(absl::Dec(part, absl::kZeroPad9));
   return absl::StrCat(whole, ".", digits.substr(0, digits.find_last_not_of('0') + 1));

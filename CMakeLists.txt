@@ -32,7 +32,9 @@ function(muster_compile_in_units name)
   if(count GREATER 1 AND MUSTER_UNIT_FILES GREATER 1)
     math(EXPR units "(${count} + ${MUSTER_UNIT_FILES} - 1) / ${MUSTER_UNIT_FILES}")
     math(EXPR size "(${count} + ${units} - 1) / ${units}")
-    set_target_properties(${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE ${size})
+    # With relative paths in its units, one clone finds what another has put in the compiler cache.
+    set_target_properties(${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE ${size}
+                                             UNITY_BUILD_RELOCATABLE ON)
     # GCC takes an included source for a header, where a member of a file-local type would be a fault.
     target_compile_options(${name} PRIVATE -Wno-subobject-linkage)
   endif()

@@ -28,3 +28,7 @@ dependencies:
   - kubernetes-server=1.34.3
   - kubernetes-client=1.34.3
   - etcd=3.4.16
+  # What the tests install the chart, check the image and evaluate metrics with.
+  - kubernetes-helm=4.2.0
+  - crane=0.21.6
+  - prometheus=2.34.0

@@ -6,7 +6,7 @@ function(muster_test name)
   file(GLOB sources CONFIGURE_DEPENDS *.cc)
   add_executable(${name} ${sources})
   muster_compile_in_units(${name})
-  target_link_libraries(${name} PRIVATE Catch2::Catch2WithMain ${ARGN})
+  target_link_libraries(${name} PRIVATE Catch2::Catch2WithMain muster_test_paths ${ARGN})
   add_test(NAME ${name} COMMAND ${name})
 endfunction()
 

@@ -6,6 +6,7 @@
 #include "config/yaml_tree.h"
 #include "plugins/registry.h"
 #include "test/commands/shell.h"
+#include "test/paths/paths.h"
 
 namespace muster::launcher {
 namespace {
@@ -106,7 +107,7 @@ TEST_CASE("config check reads as the daemon does") {
 }
 
 TEST_CASE("written queues and text read back the same") {
-  const Config example = parsed(read_file(SOURCE_ROOT "/config/example.yaml"));
+  const Config example = parsed(read_file(in_sources("config/example.yaml")));
   std::string text = "{apiVersion: muster.scheduler/v1, kind: SchedulingShard, metadata: {name: serving}}\n";
   for (const QueueSpec& queue : example.queues) text += "---\n" + queue_document(queue);
   CHECK(parsed(text).queues == example.queues);

@@ -9,6 +9,7 @@
 #include <catch2/matchers/catch_matchers_string.hpp>
 
 #include "test/launcher/scheduler.h"
+#include "test/paths/paths.h"
 
 namespace muster::launcher {
 
@@ -29,7 +30,7 @@ class Shell {
                    R"(cd "$1"; root=$2; exec </dev/null >"$3"; program=$0
                                        muster() { "$program" "$@"; }; )" +
                        script,
-                   muster_program(), folder_.path(), SOURCE_ROOT, out},
+                   muster_program(), folder_.path(), in_sources("."), out},
                   logs_.path() / ("errors" + number));
     const int exit_code = shell.wait();
     return {exit_code, read_file(out), shell.log()};

@@ -5,6 +5,7 @@
 
 #include "config/yaml_tree.h"
 #include "test/config/fixtures.h"
+#include "test/paths/paths.h"
 
 namespace muster {
 namespace {
@@ -104,7 +105,8 @@ TEST_CASE_METHOD(Followed, "each failure is reported once, and so is the recover
 }
 
 TEST_CASE("the example is valid") {
-  const absl::StatusOr<Config> config = ConfigFile(EXAMPLE_CONFIG, context()).poll().value();
+  const absl::StatusOr<Config> config =
+      ConfigFile(in_sources("config/example.yaml"), context()).poll().value();
   REQUIRE(config.status().ToString() == "OK");
   CHECK(config->plugins.at("GpuPacking").weight == 10);
   CHECK(config->queues.at(0).limit[kGpuResources[0]] == 32);

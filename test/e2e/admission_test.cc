@@ -7,6 +7,7 @@
 
 #include "test/e2e/scenario.h"
 #include "test/launcher/device_plugin.h"
+#include "test/paths/paths.h"
 
 namespace muster::launcher {
 namespace {
@@ -233,7 +234,7 @@ TEST_CASE_METHOD(AdmissionScenario, "deploy/admission.yaml grants what admission
   CHECK(muster.process().log().contains("grant get, create, update and delete on mutatingwebhook"));
   const std::string kubeconfig = "--kubeconfig=" + cluster.kubeconfig().string();
   const std::string cache = "--cache-dir=" + folder.path().string();
-  const std::string role = SOURCE_ROOT "/deploy/admission.yaml";
+  const std::string role = in_sources("deploy/admission.yaml");
   folder.run({tool("kubectl"), kubeconfig, cache, "apply", "-f", role});
   folder.run({tool("kubectl"), kubeconfig, cache, "create", "clusterrolebinding", "muster-admission",
               "--clusterrole=muster-admission", std::format("--user={}", kKubeScheduler)});

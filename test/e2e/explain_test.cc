@@ -5,6 +5,7 @@
 
 #include "test/e2e/scenario.h"
 #include "test/launcher/scripted_server.h"
+#include "test/paths/paths.h"
 
 namespace muster::launcher {
 namespace {
@@ -21,7 +22,7 @@ struct BehindService {
 
   BehindService() {
     REQUIRE(run({tool("kubectl"), "--cache-dir=" + folder.path().string(), "apply", "-f",
-                 std::string(SOURCE_ROOT) + "/deploy/access.yaml"})
+                 in_sources("deploy/access.yaml")})
                 .exit_code == 0);
     for (
         const char* object :

@@ -7,6 +7,7 @@
 #include <catch2/generators/catch_generators.hpp>
 
 #include "test/e2e/scenario.h"
+#include "test/paths/paths.h"
 
 namespace muster::launcher {
 namespace {
@@ -73,7 +74,7 @@ TEST_CASE("the demo's cluster serves kubectl, and leaves nothing behind however 
   const ScratchFolder folder;
   const fs::path temporary = folder.path() / "tmp";
   fs::create_directory(temporary);
-  Process demo({"/usr/bin/env", "TMPDIR=" + temporary.string(), MUSTER_DEMO, "--stay"},
+  Process demo({"/usr/bin/env", "TMPDIR=" + temporary.string(), in_build("muster-demo"), "--stay"},
                folder.path() / "demo.log");
   REQUIRE(eventually([&] { return demo.exit_code() || demo.log().contains("Config, "); }, 3 * kPatience));
   const std::string output = demo.log();

@@ -1,6 +1,7 @@
 #include <catch2/catch_test_macros.hpp>
 
 #include "test/engine/world.h"
+#include "test/paths/paths.h"
 
 namespace muster::testing {
 namespace {
@@ -238,7 +239,7 @@ TEST_CASE("what a Reserve plugin chooses is in the Plan, and is undone with a ga
 
 TEST_CASE("the example config is valid for the plugins in the binary") {
   const absl::StatusOr<Config> config =
-      *ConfigFile(MUSTER_SOURCE_DIR "/config/example.yaml", {plugin_traits(), {"muster"}}).poll();
+      *ConfigFile(in_sources("config/example.yaml"), {plugin_traits(), {"muster"}}).poll();
   INFO(config.status().message());
   CHECK(config.ok());
 }

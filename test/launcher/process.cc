@@ -23,6 +23,7 @@
 #include <unistd.h>
 
 #include "test/launcher/wait.h"
+#include "test/paths/paths.h"
 
 namespace muster::launcher {
 namespace {
@@ -214,7 +215,7 @@ std::string read_file(const fs::path& path) {
   return text.str();
 }
 
-std::string tool(std::string_view name) { return fs::path(MUSTER_TOOLS_FOLDER) / name; }
+std::string tool(std::string_view name) { return in_tools(name); }
 
 // Closing the accepted end first leaves the port in TIME_WAIT. Until that ends, only a server that
 // asks for it by number, with SO_REUSEADDR as Go and Asio do, can have it.

@@ -3,9 +3,11 @@
 #include <format>
 #include <stdexcept>
 
+#include "test/paths/paths.h"
+
 namespace muster::launcher {
 
-std::filesystem::path muster_program() { return MUSTER_PROGRAM; }
+std::filesystem::path muster_program() { return in_build("muster"); }
 
 Scheduler::Scheduler(ControlPlane& cluster, const SchedulerOptions& options) : admin_token_(cluster.token()) {
   Command command = {muster_program(), "--kubeconfig=" + cluster.kubeconfig(options.user).string(),

@@ -11,6 +11,7 @@
 #include <catch2/matchers/catch_matchers_string.hpp>
 
 #include "test/launcher/scheduler.h"
+#include "test/paths/paths.h"
 
 namespace muster::launcher {
 
@@ -42,7 +43,7 @@ inline Simulated simulate(const std::string& arguments,
   const ScratchFolder folder;
   for (const auto& [name, text] : files) folder.write(name, text);
   Process shell({"/bin/sh", "-c", R"(cd "$1" && examples=$2 && exec "$0" simulate )" + arguments + " >out",
-                 muster_program(), folder.path(), EXAMPLES},
+                 muster_program(), folder.path(), in_sources("examples")},
                 folder.path() / "errors");
   const int exit_code = shell.wait();
   return {exit_code, read_file(folder.path() / "out"), shell.log()};

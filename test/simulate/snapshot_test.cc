@@ -5,6 +5,7 @@
 #include <absl/strings/str_replace.h>
 #include <absl/strings/str_split.h>
 
+#include "test/paths/paths.h"
 #include "test/simulate/command.h"
 
 namespace muster::launcher {
@@ -14,7 +15,7 @@ using Replacements = std::vector<std::pair<std::string, std::string>>;
 
 Simulated simulate_released(const Replacements& edits, const std::string& flags = "",
                             const std::string& other = "") {
-  const std::string released = read_file(SOURCES "/test/simulate/snapshot-v1.json");
+  const std::string released = read_file(in_sources("test/simulate/snapshot-v1.json"));
   for (const auto& [from, to] : edits) REQUIRE(released.contains(from));
   return simulate("-o json -f in " + flags, {{"in", absl::StrReplaceAll(released, edits)}, {"other", other}});
 }
@@ -126,7 +127,7 @@ TEST_CASE("muster's own kinds are saved, and win over the saved config") {
 // Decoders look annotations up in a map, where a snapshot cannot see which they want.
 TEST_CASE("a snapshot keeps each annotation that a decoder names") {
   int found = 0;
-  for (const auto& source : std::filesystem::directory_iterator(SOURCES "/scheduler/cache")) {
+  for (const auto& source : std::filesystem::directory_iterator(in_sources("scheduler/cache"))) {
     const std::string text = read_file(source.path());
     for (const char* lookup : {"annotation(\"", "either(\"", "annotations.contains(\"", "annotations, \""}) {
       const std::vector<std::string_view> parts = absl::StrSplit(text, lookup);

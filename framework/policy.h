@@ -62,6 +62,7 @@ struct QueueSpec {
 struct ShardSpec {
   Name name;
   Selector nodes;
+  std::string fault;  // As for a queue.
 
   bool operator==(const ShardSpec&) const = default;
 };
@@ -85,6 +86,8 @@ struct SharingPolicy {
   std::optional<absl::Duration> usage_half_life;  // Without one, past use counts for nothing.
   std::optional<absl::Duration> reserve_after;
   int max_reservations = 4;  // How many gangs may hold room at once.
+  // How long nothing is reclaimed after a Queue object changes, since the next may be on its way.
+  absl::Duration reclaim_delay = absl::Seconds(5);
 
   bool operator==(const SharingPolicy&) const = default;
 };

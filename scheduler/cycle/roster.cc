@@ -10,8 +10,12 @@ namespace {
 
 Wait invalid(std::string message) { return {Wait::Reason::kInvalidRequest, std::move(message)}; }
 
-bool shard_exists(const Policy& policy, const Name& shard) {
-  return shard == kDefaultShard || std::ranges::contains(policy.shards, shard, &ShardSpec::name);
+// Empty if the shard takes pods.
+std::string fault_of_shard(const Policy& policy, const Name& name) {
+  const auto shard = std::ranges::find(policy.shards, name, &ShardSpec::name);
+  if (shard == policy.shards.end())
+    return name == kDefaultShard ? "" : absl::StrCat("shard \"", name, "\" is not declared.");
+  return shard->fault.empty() ? "" : absl::StrCat("shard \"", name, "\" is invalid: ", shard->fault, ".");
 }
 
 // Null if there are enough of each.
@@ -150,8 +154,8 @@ Roster call_roll(const Workbench& bench, const Gang& gang) {
   for (Pod* pod : census.waiting) {
     Member member{pod, bench.chooser.shard_for(*pod, roster.read)};
     std::optional<Wait> wait;
-    if (!shard_exists(bench.cluster.policy(), member.shard)) {
-      wait = invalid(absl::StrCat("shard \"", member.shard, "\" is not declared."));
+    if (std::string fault = fault_of_shard(bench.cluster.policy(), member.shard); !fault.empty()) {
+      wait = invalid(std::move(fault));
     } else if (!bench.served_shards.empty() && !std::ranges::contains(bench.served_shards, member.shard)) {
       elsewhere = std::move(member);
       continue;

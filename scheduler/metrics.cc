@@ -138,12 +138,16 @@ struct Metrics::Series {
       gauge("muster_config_valid", "0 while the config file is refused and the last good one is in force.")
           .Add({});
 
+  Family<Gauge>& objects_refused =
+      gauge("muster_config_objects_refused", "Objects of muster's kinds that are not accepted.");
+
   std::vector<Counter*> dry_run_actions;  // In the order of Action.
 };
 
 Metrics::Metrics(const std::string& lease_name, bool dry_run)
     : series_(std::make_unique<Series>(lease_name)), dry_run_(dry_run) {
   config_read(true);
+  for (const char* kind : {"Queue", "SchedulingShard", "SchedulerConfig"}) objects_refused(kind, 0);
   if (!dry_run) return;
   Family<Counter>& actions =
       series_->counter("muster_dry_run_actions_total", "What a dry run would have done to pods.");
@@ -210,6 +214,10 @@ void Metrics::would(Action action) { series_->dry_run_actions.at(std::to_underly
 void Metrics::bound_by_another(const Name& scheduler) { series_->of(scheduler).foreign.Increment(); }
 
 void Metrics::config_read(bool valid) { series_->config_valid.Set(valid ? 1 : 0); }
+
+void Metrics::objects_refused(std::string_view kind, int count) {
+  series_->objects_refused.Add({{"kind", std::string(kind)}}).Set(count);
+}
 
 void Metrics::set_leading(bool leading) { series_->leading.Set(leading ? 1 : 0); }
 

@@ -4,6 +4,7 @@
 #include <chrono>
 #include <memory>
 #include <string>
+#include <string_view>
 
 #include <absl/time/time.h>
 
@@ -33,6 +34,8 @@ class Metrics final : public Observer {
   void would(Action action);  // Only in a dry run.
   void bound_by_another(const Name& scheduler);
   void config_read(bool valid);
+  // How many cluster objects of one of muster's three kinds are not accepted.
+  void objects_refused(std::string_view kind, int count);
   void set_leading(bool leading);
   // Makes the scheduler's series exist before its first pod, so that rates and alerts have a 0 to start from.
   void serve(const Name& scheduler);

@@ -194,7 +194,7 @@ int main(int argc, char** argv) {
   muster::Options options;
   muster::Subcommands subcommands;
   for (auto add : {muster::add_questions, muster::add_simulate, muster::add_snapshot, muster::add_config,
-                   muster::add_reservation})
+                   muster::add_crds, muster::add_reservation})
     add(app, options, subcommands);
   int verbosity = 0;
   muster::add_flags(app, options, verbosity);

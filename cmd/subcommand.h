@@ -24,6 +24,7 @@ void add_questions(CLI::App& app, const Options& outer, Subcommands& subcommands
 void add_simulate(CLI::App& app, const Options& outer, Subcommands& subcommands);
 void add_snapshot(CLI::App& app, const Options& outer, Subcommands& subcommands);
 void add_config(CLI::App& app, const Options& outer, Subcommands& subcommands);
+void add_crds(CLI::App& app, const Options& outer, Subcommands& subcommands);
 void add_reservation(CLI::App& app, const Options& outer, Subcommands& subcommands);
 
 // A flag that takes a list of names, with commas between them.

@@ -14,6 +14,7 @@
 #include "config/kubernetes_fields.h"
 #include "config/messages.h"
 #include "config/queues.h"
+#include "config/specs.h"
 
 namespace muster {
 namespace {
@@ -21,93 +22,6 @@ namespace {
 constexpr std::array<std::string_view, 1> kApiVersions = {"muster.scheduler/v1"};
 constexpr std::array<std::string_view, 5> kKinds = {"SchedulerConfig", "Queue", "SchedulingShard",
                                                     "KubeSchedulerConfiguration", "List"};
-constexpr std::string_view kGpuSharing = "GpuSharing";
-constexpr int kMaxPluginWeight = 1'000'000;
-
-enum class Scope { kScheduler, kShard };
-
-PluginSettings read_plugin(const Field& field, const PluginTraits& plugin) {
-  field.allow_only({"enabled", "weight", "strategy"});
-  const Field enabled = field["enabled"];
-  const Field weight = field["weight"];
-  const Field strategy = field["strategy"];
-  if (enabled.boolean() == false && plugin.guards && !plugin.scores) {
-    enabled.fail(absl::StrCat(plugin.name, " cannot be disabled: it enforces a constraint, and without it ",
-                              "pods would be bound where they must not run"));
-  }
-  if (weight.is_set() && !plugin.scores) {
-    weight.fail(absl::StrCat(plugin.name, " does not score nodes, so it takes no weight"));
-  }
-  if (strategy.is_set() && plugin.strategies.empty()) {
-    strategy.fail(absl::StrCat(plugin.name, " takes no strategy"));
-  }
-  return {.enabled = enabled.boolean(),
-          .weight = weight.integer(0, kMaxPluginWeight),
-          .strategy = std::optional<std::string>(strategy.one_of("strategy", plugin.strategies))};
-}
-
-std::string unknown_plugin(std::string_view name, std::span<const PluginTraits> plugins) {
-  std::vector<std::string_view> names(plugins.size());
-  std::ranges::transform(plugins, names.begin(), &PluginTraits::name);
-  return absl::StrCat("unknown plugin; ", suggestion(name, names));
-}
-
-PluginSettingsByName read_plugins(const Field& field, std::span<const PluginTraits> plugins, Scope scope) {
-  PluginSettingsByName settings;
-  for (const Field& entry : field.entries()) {
-    const auto plugin = std::ranges::find(plugins, entry.key(), &PluginTraits::name);
-    if (plugin == plugins.end()) {
-      entry.fail(unknown_plugin(entry.key(), plugins));
-      break;
-    }
-    if (scope == Scope::kShard && (!plugin->per_shard || plugin->name == kGpuSharing)) {
-      entry.fail(absl::StrCat("a shard cannot override ", plugin->name,
-                              ", which acts on all shards at once; set it in the SchedulerConfig"));
-    }
-    if (plugin->name != kGpuSharing) settings.emplace(plugin->name, read_plugin(entry, *plugin));
-  }
-  return settings;
-}
-
-// To name the plugin is to switch it on, even with no settings.
-GpuSharingPolicy read_gpu_sharing(const Field& plugins) {
-  using enum GpuSharingPolicy::Mode;
-  GpuSharingPolicy policy;
-  if (!std::ranges::contains(plugins.entries(), kGpuSharing, &Field::key)) return policy;
-  const Field field = plugins[kGpuSharing];
-  field.allow_only(
-      {"enabled", "reservation", "namespace", "image", "runtimeClassName", "admission", "standInPods"});
-  constexpr std::array<std::string_view, 2> kModes = {"pod", "none"};
-  const bool numbers_only = field["reservation"].one_of("value", kModes) == "none";
-  if (field["namespace"].is_set()) policy.ns = read_label_safe_name(field["namespace"]);
-  policy.image = field["image"].text().value_or("");
-  policy.runtime_class = Name(field["runtimeClassName"].text().value_or(""));
-  const bool on = field["enabled"].boolean().value_or(true);
-  policy.admission = field["admission"].boolean().value_or(false) && on;
-  policy.stand_ins = field["standInPods"].boolean().value_or(false) && on;
-  policy.mode = !on ? kOff : numbers_only ? kNumbersOnly : kReservationPods;
-  return policy;
-}
-
-std::optional<EvictionPolicy::Scope> read_eviction_scope(const Field& field) {
-  using enum EvictionPolicy::Scope;
-  constexpr std::array<std::string_view, 3> kScopes = {"own", "all", "none"};
-  const std::optional<std::string_view> scope = field.one_of("value", kScopes);
-  if (!scope) return std::nullopt;
-  return scope == "own" ? kOwn : scope == "all" ? kAll : kNone;
-}
-
-ShardConfig read_shard(const Field& name, const Field& spec, std::span<const PluginTraits> plugins) {
-  spec.allow_only({"nodeSelector", "plugins"});
-  const Field selector = spec["nodeSelector"];
-  ShardConfig shard{.spec = {.name = read_label_safe_name(name), .nodes = read_selector(selector)},
-                    .plugins = read_plugins(spec["plugins"], plugins, Scope::kShard)};
-  if (shard.spec.name == kDefaultShard && selector.is_set()) {
-    selector.fail(
-        "the shard \"default\" holds the nodes that no other shard matches, so it takes no selector");
-  }
-  return shard;
-}
 
 // Gathers a file's documents, and checks what concerns more than one of them.
 class ConfigReader {
@@ -127,14 +41,8 @@ class ConfigReader {
   }
 
   Config finish() && {
-    if (const SchedulerDocument* chosen = choose_scheduler()) {
-      config_.plugins = chosen->plugins;
-      config_.evict = chosen->evict;
-      config_.gang_grace_period = chosen->gang_grace_period;
-      config_.sharing = chosen->sharing;
-      config_.gpu_sharing = chosen->gpu_sharing;
-      config_.consolidate = chosen->consolidate;
-    }
+    if (const SchedulerDocument* chosen = choose_scheduler())
+      take_scheduler_settings(config_, chosen->settings);
     check_queues(queues_, config_.shards);
     for (QueueDocument& document : queues_) config_.queues.push_back(std::move(document.queue));
     return std::move(config_);
@@ -143,12 +51,7 @@ class ConfigReader {
  private:
   struct SchedulerDocument {
     Field name;
-    PluginSettingsByName plugins;
-    std::optional<EvictionPolicy::Scope> evict;
-    std::optional<absl::Duration> gang_grace_period;
-    SharingPolicy sharing;
-    GpuSharingPolicy gpu_sharing;
-    bool consolidate = false;
+    Config settings;
   };
 
   void read_list(const Field& list) {
@@ -180,15 +83,7 @@ class ConfigReader {
     } else if (kind == "SchedulingShard") {
       config_.shards.push_back(read_shard(name, spec, context_.plugins));
     } else {
-      spec.allow_only({"plugins", "evict", "gangGracePeriod", "reserveAfter", "maxReservations",
-                       "requireDeclaredQueue", "gpuModelLabel", "usageHalfLife", "consolidate"});
-      schedulers_.push_back({.name = name,
-                             .plugins = read_plugins(spec["plugins"], context_.plugins, Scope::kScheduler),
-                             .evict = read_eviction_scope(spec["evict"]),
-                             .gang_grace_period = spec["gangGracePeriod"].duration(),
-                             .sharing = read_sharing(spec),
-                             .gpu_sharing = read_gpu_sharing(spec["plugins"]),
-                             .consolidate = spec["consolidate"].boolean().value_or(false)});
+      schedulers_.emplace_back(name, read_scheduler(spec, context_.plugins));
     }
   }
 

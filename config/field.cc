@@ -72,7 +72,7 @@ std::vector<Field> Field::items() const {
   return fields;
 }
 
-void Field::allow_only(std::initializer_list<std::string_view> keys) const {
+void Field::allow_only(std::span<const std::string_view> keys) const {
   for (const Field& entry : entries()) {
     if (!std::ranges::contains(keys, entry.key())) {
       return entry.fail(absl::StrCat("unknown field; ", suggestion(entry.key(), keys)));

@@ -61,7 +61,8 @@ class Field {
   // The same place with nothing in it, from which a reader gives its defaults.
   Field absent() const { return {file_, nullptr, key_, path_, line_}; }
   // Refuses any other key.
-  void allow_only(std::initializer_list<std::string_view> keys) const;
+  void allow_only(std::span<const std::string_view> keys) const;
+  void allow_only(std::initializer_list<std::string_view> keys) const { allow_only(std::span(keys)); }
 
   // Scalars, quoted or not. Null if the field is not set, or is wrong.
   std::optional<std::string_view> text() const;

@@ -58,12 +58,10 @@ Name read_label_value(const Field& field) {
   return Name(text);
 }
 
-// Node names take the first two, pod labels the first four, and node labels all.
-constexpr std::array<std::string_view, 6> kOperators = {"In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"};
-
 Requirement::Operator read_operator(const Field& expression, size_t allowed) {
   expression.allow_only({"key", "operator", "values"});
-  const auto op = expression["operator"].required().one_of("operator", std::span(kOperators).first(allowed));
+  const auto op =
+      expression["operator"].required().one_of("operator", std::span(kSelectorOperators).first(allowed));
   return Requirement::parse_operator(op.value_or("")).value_or(Requirement::Operator::kIn);
 }
 
@@ -194,7 +192,7 @@ NodeTerm read_node_term(const Field& field) {
   field.allow_only({"matchExpressions", "matchFields"});
   NodeTerm term;
   for (const Field& expression : field["matchExpressions"].items()) {
-    term.labels.requirements.push_back(read_expression(expression, kOperators.size()));
+    term.labels.requirements.push_back(read_expression(expression, kSelectorOperators.size()));
   }
   for (const Field& expression : field["matchFields"].items())
     term.name.push_back(read_name_expression(expression));
@@ -210,7 +208,7 @@ Selector read_selector(const Field& field) {
   }
   std::ranges::sort(selector.requirements, {}, &Requirement::key);
   for (const Field& expression : field["matchExpressions"].items()) {
-    selector.requirements.push_back(read_expression(expression, 4));
+    selector.requirements.push_back(read_expression(expression, kLabelOperators));
   }
   return selector;
 }

@@ -1,6 +1,8 @@
 // Readers for the parts that Kubernetes objects share. Each fails its Field on what Kubernetes refuses.
 #pragma once
 
+#include <array>
+
 #include "config/field.h"
 #include "framework/labels.h"
 #include "framework/resources.h"
@@ -8,6 +10,10 @@
 namespace muster {
 
 inline constexpr size_t kMaxListedResources = 256;
+// Node names take the first two, label selectors the first kLabelOperators, and node affinity all.
+inline constexpr std::array<std::string_view, 6> kSelectorOperators = {"In",           "NotIn", "Exists",
+                                                                       "DoesNotExist", "Gt",    "Lt"};
+inline constexpr size_t kLabelOperators = 4;
 
 // Accepts an object's whole metadata, as kubectl prints it, and returns the name's field.
 Field name_in_metadata(const Field& metadata);

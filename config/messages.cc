@@ -41,8 +41,8 @@ bool is_near(std::string_view a, std::string_view b) {
 
 absl::Status located_error(std::string_view file_name, int line, std::string_view path,
                            std::string_view problem) {
-  return absl::InvalidArgumentError(
-      absl::StrCat(file_name, ":", line, ": ", path, path.empty() ? "" : ": ", problem));
+  const std::string place = file_name.empty() ? "" : absl::StrCat(file_name, ":", line, ": ");
+  return absl::InvalidArgumentError(absl::StrCat(place, path, path.empty() ? "" : ": ", problem));
 }
 
 std::string printable(std::string_view text) {

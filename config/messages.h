@@ -9,7 +9,8 @@
 
 namespace muster {
 
-// `FILE:LINE: path: problem`. A problem that belongs to no field has an empty path.
+// `FILE:LINE: path: problem`. A problem that belongs to no field has an empty path, and a cluster object
+// has no file name.
 absl::Status located_error(std::string_view file_name, int line, std::string_view path,
                            std::string_view problem);
 

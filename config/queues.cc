@@ -10,11 +10,11 @@
 
 #include "config/kubernetes_fields.h"
 #include "config/messages.h"
+#include "config/schema.h"
 
 namespace muster {
 namespace {
 
-constexpr int kMostReservations = 64;
 constexpr size_t kMostQueuesShown = 12;
 constexpr size_t kNoParent = std::numeric_limits<size_t>::max();
 
@@ -57,7 +57,7 @@ void note_quota_above_limit(const Field& terms, const Resources& quota, const Re
 }
 
 PoolTerms read_pool_terms(const Field& entry, Pool::Kind kind) {
-  entry.allow_only({"quota", "limit", "weight", "priority"});
+  allow_only(entry, queue_schema()["shards"].each());
   PoolTerms terms{.pool = {.kind = kind, .name = key_as_label_value(entry)},
                   .quota = read_resources(entry["quota"]),
                   .limit = read_resources(entry["limit"]),
@@ -202,9 +202,7 @@ class QueueForest {
 }  // namespace
 
 QueueDocument read_queue(const Field& name, const Field& spec) {
-  spec.allow_only({"quota", "limit", "weight", "parent", "priority", "shards", "gpuModels", "namespaces",
-                   "paused", "reclaimable", "minRuntime", "defaultMaxRuntime", "maxRuntimeLimit",
-                   "userLabel"});
+  allow_only(spec, queue_schema());
   QueueSpec queue{.name = read_label_safe_name(name),
                   .quota = read_resources(spec["quota"]),
                   .limit = read_resources(spec["limit"])};
@@ -243,6 +241,7 @@ SharingPolicy read_sharing(const Field& spec) {
     sharing.gpu_model_label = read_qualified_name(label, "label key");
   }
   sharing.usage_half_life = read_positive_duration(spec["usageHalfLife"]);
+  sharing.reclaim_delay = spec["reclaimDelay"].duration().value_or(sharing.reclaim_delay);
   return sharing;
 }
 

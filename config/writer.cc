@@ -220,6 +220,8 @@ std::string defaults_document(std::span<const PluginTraits> plugins, const Plugi
         "The node label whose values a queue's gpuModels names.");
   field("usageHalfLife", sharing.usage_half_life ? absl::FormatDuration(*sharing.usage_half_life) : "null",
         "A duration in which a queue's past use fades by half. With null, past use does not count.");
+  field("reclaimDelay", absl::FormatDuration(sharing.reclaim_delay),
+        "How long reclaim waits after a Queue object changes, for the changes that may follow.");
   out +=
       "  # A guard enforces a constraint, and is always on. A score ranks the nodes that pass, in "
       "proportion\n"

@@ -12,6 +12,7 @@
 #include <absl/strings/str_join.h>
 
 #include "plugins/registry.h"
+#include "scheduler/controllers/config_watch.h"
 #include "scheduler/endpoints.h"
 #include "scheduler/kube/kubeconfig.h"
 #include "scheduler/kube/leader_election.h"
@@ -89,7 +90,8 @@ class Daemon {
   // `config` is what `config_file` held at first.
   Daemon(Options options, std::optional<ConfigFile> config_file, Config config)
       : options_(std::move(options)),
-        config_(std::move(config)),
+        file_config_(std::move(config)),
+        config_(file_config_),
         settled_(options_, config_),
         metrics_(settled_.election.lease_name, options_.dry_run),
         config_file_(std::move(config_file)) {}
@@ -97,7 +99,7 @@ class Daemon {
   absl::Status run() {
     loop_.on_termination_signal([this] { stop(); });
     for (auto step : {&Daemon::follow_config, &Daemon::connect, &Daemon::offer_admission, &Daemon::serve,
-                      &Daemon::campaign}) {
+                      &Daemon::follow_objects}) {
       if (absl::Status status = (this->*step)(); !status.ok()) return status;
     }
     loop_.run();
@@ -108,16 +110,16 @@ class Daemon {
   absl::Status follow_config() {
     for (const std::string& notice : config_.notices) LOG(WARNING) << notice;
     if (config_file_) poll_config_later();
-    return check_shards();
+    return settled_.leader_elect ? settled_.election.validate() : absl::OkStatus();
   }
 
-  absl::Status check_shards() const {
-    for (const std::string& name : options_.shards) {
-      auto is_named = [&](const ShardConfig& shard) { return shard.spec.name.text() == name; };
-      if (name == kDefaultShard.text() || std::ranges::any_of(config_.shards, is_named)) continue;
-      return absl::InvalidArgumentError(absl::StrCat("--shard names \"", absl::Utf8SafeCEscape(name),
-                                                     "\", but --config declares no such SchedulingShard"));
-    }
+  // Nothing acts on the file alone, which an object may overrule.
+  absl::Status follow_objects() {
+    objects_.emplace(*transport_, loop_, plugin_traits(), [this](bool queues_changed) {
+      const bool first = !std::exchange(knows_objects_, true);
+      reconfigure(queues_changed);
+      if (first && !stopping_) campaign();
+    });
     return absl::OkStatus();
   }
 
@@ -136,13 +138,31 @@ class Daemon {
     }
     LOG(INFO) << "Reloaded the config: " << config->queues.size() << " queue(s), " << config->shards.size()
               << " shard(s)";
-    if (*config == config_) return;
-    log_changes(*config);
-    config_ = *std::move(config);
-    // It applies all the same: the shard's nodes now belong to others, which another process may serve.
-    if (const absl::Status shards = check_shards(); !shards.ok()) LOG(WARNING) << shards.message();
+    file_config_ = *std::move(config);
+    if (knows_objects_) reconfigure(false);
+  }
+
+  void reconfigure(bool queue_objects_changed) {
+    const std::vector<Name> names = served_names(options_, file_config_);
+    Config next = with_objects(file_config_, objects_->terms(), names);
+    log_changes(next);
+    config_ = std::move(next);
+    warn_of_missing_shards();
     configure_admission();
-    if (leader_) leader_->configure(config_);
+    if (leader_) leader_->configure(config_, queue_objects_changed);
+  }
+
+  // An object may yet declare them.
+  void warn_of_missing_shards() {
+    std::vector<std::string> missing = options_.shards;
+    std::erase(missing, kDefaultShard.text());
+    for (const ShardConfig& shard : config_.shards) std::erase(missing, shard.spec.name.text());
+    for (const std::string& name : missing) {
+      LOG_IF(WARNING, !std::ranges::contains(missing_shards_, name))
+          << "--shard names \"" << absl::Utf8SafeCEscape(name)
+          << "\", but no such SchedulingShard is declared yet, in --config or as an object";
+    }
+    missing_shards_ = std::move(missing);
   }
 
   void log_changes(const Config& next) const {
@@ -182,7 +202,6 @@ class Daemon {
         webhook_address(options_.admission_service, options_.admission_url, options_.server.certificate_file);
     if (!address.ok()) return address.status();
     if (!options_.dry_run) webhook_.emplace(*transport_, loop_, *std::move(address));
-    configure_admission();
     return absl::OkStatus();
   }
 
@@ -234,12 +253,8 @@ class Daemon {
     return server_->start();
   }
 
-  absl::Status campaign() {
-    if (!settled_.leader_elect) {
-      lead();
-      return absl::OkStatus();
-    }
-    if (absl::Status status = settled_.election.validate(); !status.ok()) return status;
+  void campaign() {
+    if (!settled_.leader_elect) return lead();
     // A standby is ready once it has shown that it can read the cluster. It keeps nothing: a new leader
     // has to list afresh in any case, to see every binding of the old one.
     standby_.emplace(*transport_, loop_, [](const Change&) {}, [this] { synced_ = true; });
@@ -249,7 +264,6 @@ class Daemon {
           result_ = absl::AbortedError("lost the Lease, so another process may be scheduling");
           loop_.stop();
         });
-    return absl::OkStatus();
   }
 
   void lead() {
@@ -259,6 +273,7 @@ class Daemon {
     leader_.emplace(Leader::Services{.loop = loop_,
                                      .transport = *transport_,
                                      .metrics = metrics_,
+                                     .objects = *objects_,
                                      .still_leading = [this] { return !election_ || election_->is_leader(); },
                                      .on_synced = [this] { synced_ = true; }},
                     Leader::Role{.scheduler_names = interned(names_without_profiles(options_)),
@@ -298,9 +313,12 @@ class Daemon {
   }
 
   const Options options_;
-  Config config_;
+  Config file_config_;
+  Config config_;  // With the objects laid over it.
   const Settled settled_;
   Metrics metrics_;
+  std::vector<std::string> missing_shards_;
+  bool knows_objects_ = false;
   bool synced_ = false;
   bool stopping_ = false;
   absl::Status result_;
@@ -313,6 +331,7 @@ class Daemon {
   std::optional<ConfigFile> config_file_;
   kube::Handle config_poll_;
   kube::Handle drain_limit_;
+  std::optional<ConfigWatch> objects_;
   std::optional<kube::LeaderElection> election_;
   std::optional<Informers> standby_;
   std::optional<Leader> leader_;

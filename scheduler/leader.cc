@@ -5,9 +5,11 @@
 
 #include <absl/log/log.h>
 #include <absl/strings/escaping.h>
+#include <absl/strings/str_cat.h>
 #include <absl/time/clock.h>
 
 #include "plugins/registry.h"
+#include "scheduler/object_reports.h"
 
 namespace muster {
 namespace {
@@ -33,6 +35,7 @@ void log_plan(const Plan& plan) {
 Leader::Leader(Services services, Role role, const Config& config)
     : services_(std::move(services)),
       role_(std::move(role)),
+      config_(config),
       foreign_binds_(role_.shards, absl::Now(),
                      [this](const Name& scheduler) { services_.metrics.bound_by_another(scheduler); }),
       dry_run_(services_.metrics),
@@ -61,6 +64,9 @@ Leader::Leader(Services services, Role role, const Config& config)
                 engine_.post(
                     [outcome = std::move(outcome)](Engine& engine) { engine.settle(outcome, absl::Now()); });
               }),
+      statuses_(
+          services_.transport, services_.loop, services_.objects, [this] { survey_objects(); },
+          [this] { return may_write(); }),
       informers_(
           services_.transport, services_.loop, [this](Change change) { hear(std::move(change)); },
           [this] { start_when_ready(); }) {
@@ -104,10 +110,24 @@ void Leader::hear(Change change) {
   if (!role_.dry_run) {
     gpu_reservations_.hear(change);
     stand_ins_.hear(change);
+    if (started_) statuses_.touch(false);
+  }
+  if (const auto* declared = std::get_if<DeclarationChange>(&change);
+      started_ && declared != nullptr && declared->resource.text().starts_with("queues.")) {
+    return hear_foreign_queues(std::move(change));
   }
   engine_.post([this, change = std::move(change)](Engine& engine) mutable {
     if (!role_.dry_run) foreign_binds_.inspect(engine.cluster(), change, absl::Now());
     engine.apply(std::move(change));
+  });
+}
+
+// Other schedulers' Queue objects are applied one at a time too.
+void Leader::hear_foreign_queues(Change change) {
+  engine_.post([change = std::move(change)](Engine& engine) mutable {
+    const std::vector<QueueSpec> before = engine.cluster().declarations().queues();
+    engine.apply(std::move(change));
+    if (engine.cluster().declarations().queues() != before) engine.delay_reclaim(absl::Now());
   });
 }
 
@@ -117,14 +137,31 @@ void Leader::start_when_ready() {
     LOG(INFO) << "Scheduling, with " << engine.cluster().nodes().count() << " nodes and "
               << engine.cluster().pods().size() << " pods in the cluster";
   });
+  if (services_.objects.any_queue_unobserved())
+    engine_.post([](Engine& engine) { engine.delay_reclaim(absl::Now()); });
   engine_.start_cycles();
   stand_ins_.start();
+  if (!role_.dry_run) statuses_.touch(true);
   services_.on_synced();
 }
 
-void Leader::configure(const Config& config) {
-  engine_.post([policy = policy_of(config, role_.scheduler_names), profiles = make_profiles(config)](
-                   Engine& engine) mutable { engine.configure(std::move(policy), std::move(profiles)); });
+void Leader::configure(const Config& config, bool queue_objects_changed) {
+  if (started_ && !role_.dry_run) statuses_.touch(true);
+  if (config == config_) return;
+  config_ = config;
+  {
+    const std::scoped_lock lock(next_config_.mutex);
+    next_config_.value.emplace(policy_of(config, role_.scheduler_names), make_profiles(config));
+    next_config_.delays_reclaim |= queue_objects_changed;
+  }
+  engine_.post([this](Engine& engine) {
+    std::unique_lock lock(next_config_.mutex);
+    auto next = std::exchange(next_config_.value, std::nullopt);
+    const bool delays_reclaim = std::exchange(next_config_.delays_reclaim, false);
+    lock.unlock();
+    if (next) engine.configure(std::move(next->first), std::move(next->second));
+    if (delays_reclaim) engine.delay_reclaim(absl::Now());
+  });
   front_desk_.configure(config);
   prepare_for(config);
 }
@@ -140,6 +177,22 @@ void Leader::survey_sharers(std::vector<std::string> uids) {
   engine_.post([this, uids = std::move(uids), all_shards = role_.shards.empty()](Engine& engine) {
     services_.loop.post(
         [this, wanted = stand_ins_for(engine.cluster(), uids, all_shards)] { stand_ins_.want(wanted); });
+  });
+}
+
+void Leader::survey_objects() {
+  const ShardOwner owner{role_.shards, absl::StrCat(role_.lease_namespace, "/", role_.lease_name),
+                         role_.identity};
+  ObjectReports reports =
+      begin_reports(services_.objects, policy_of(config_, role_.scheduler_names).scheduler_names);
+  engine_.post([this, owner, reports = std::move(reports)](Engine& engine) mutable {
+    const absl::Time began = absl::Now();
+    finish_reports(engine.cluster(), owner, reports);
+    services_.loop.post([this, reports = std::move(reports), took = absl::Now() - began]() mutable {
+      for (const ObjectKind kind : kObjectKinds)
+        services_.metrics.objects_refused(kind_name(kind), refused_in(reports, kind));
+      statuses_.want(std::move(reports), took);
+    });
   });
 }
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <functional>
+#include <mutex>
 #include <optional>
 
 #include "config/config.h"
@@ -11,6 +12,7 @@
 #include "scheduler/cache/informers.h"
 #include "scheduler/controllers/foreign_binds.h"
 #include "scheduler/controllers/gpu_reservations.h"
+#include "scheduler/controllers/object_statuses.h"
 #include "scheduler/controllers/stand_ins.h"
 #include "scheduler/controllers/usage_store.h"
 #include "scheduler/controllers/volcano_phases.h"
@@ -29,6 +31,7 @@ class Leader {
     kube::EventLoop& loop;
     kube::Transport& transport;
     Metrics& metrics;
+    const ConfigWatch& objects;
     std::function<bool()> still_leading;
     std::function<void()> on_synced;
   };
@@ -45,24 +48,36 @@ class Leader {
 
   Leader(Services services, Role role, const Config& config);
 
-  void configure(const Config& config);
+  // Call it whenever an object changes too, even if the config stays the same.
+  void configure(const Config& config, bool queue_objects_changed);
   // Finishes the gangs whose binding has begun, starts no other, and then runs `done`.
   void drain(kube::Callback done);
   // Null until the cluster has been read.
   FrontDesk* front_desk() { return started_ ? &front_desk_ : nullptr; }
 
  private:
+  // Of a burst of configs, a busy engine takes only the last.
+  struct NextConfig {
+    std::mutex mutex;
+    std::optional<std::pair<Policy, Profiles>> value;
+    bool delays_reclaim = false;
+  };
+
   void prepare_for(const Config& config);
   void keep_usage(bool keep);
   void hear(Change change);
+  void hear_foreign_queues(Change change);
   void start_when_ready();
   void survey_sharers(std::vector<std::string> uids);
+  void survey_objects();
   bool may_write() const { return !draining_ && services_.still_leading(); }
   void carry_out(Plan plan);
   void pretend(const Cluster& cluster, Plan plan);
 
   Services services_;
   Role role_;
+  Config config_;
+  NextConfig next_config_;
   bool awaits_usage_ = false;
   bool started_ = false;
   bool draining_ = false;
@@ -76,6 +91,7 @@ class Leader {
   Binder binder_;
   std::optional<VolcanoPhases> volcano_phases_;  // Until the drain, and never in a dry run.
   std::optional<UsageStore> usage_;
+  ObjectStatuses statuses_;
   Informers informers_;
 };
 

@@ -35,7 +35,8 @@ void report_queues(const Cluster& cluster, ObjectReports& reports) {
     if (found == reports.end()) continue;
     ObjectReport& report = found->second;
     if (report.fault.empty()) report.fault = row.fault;
-    if (report.fault.empty() && !above.empty()) report.fault = absl::StrCat("queue \"", above, "\" above it is invalid");
+    if (report.fault.empty() && !above.empty())
+      report.fault = absl::StrCat("queue \"", above, "\" above it is invalid");
     report.figures = {{"used", amount_figures(row.used)},
                       {"share", amount_figures(row.share)},
                       {"waiting", amount_figures(row.waiting)},
@@ -73,11 +74,12 @@ ObjectReports begin_reports(const ConfigWatch& watch, std::span<const Name> sche
   for (const auto& [key, object] : watch.objects()) {
     const bool is_scheduler = key.first == ObjectKind::kScheduler;
     if (is_scheduler && !std::ranges::contains(scheduler_names, key.second)) continue;
-    reports[key] = {.uid = object.metadata.uid,
-                    .generation = object.metadata.generation,
-                    .fault = is_scheduler && key != chosen->first
-                                 ? absl::StrCat("the same process takes its settings from \"", chosen->first.second, "\"")
-                                 : watch.terms().at(key).fault};
+    reports[key] = {
+        .uid = object.metadata.uid,
+        .generation = object.metadata.generation,
+        .fault = is_scheduler && key != chosen->first
+                     ? absl::StrCat("the same process takes its settings from \"", chosen->first.second, "\"")
+                     : watch.terms().at(key).fault};
   }
   return reports;
 }
@@ -86,6 +88,11 @@ void finish_reports(const Cluster& cluster, const ShardOwner& owner, ObjectRepor
   // Queues sort first, and only their figures cost a pass over the pods.
   if (!reports.empty() && reports.begin()->first.first == ObjectKind::kQueue) report_queues(cluster, reports);
   report_shards(cluster, owner, reports);
+}
+
+int refused_in(const ObjectReports& reports, ObjectKind kind) {
+  return static_cast<int>(std::ranges::count_if(
+      reports, [&](const auto& entry) { return entry.first.first == kind && !entry.second.fault.empty(); }));
 }
 
 }  // namespace muster

@@ -21,4 +21,6 @@ struct ShardOwner {
 // Adds the figures, and the faults that show only among all queues. The Cluster must have the same objects.
 void finish_reports(const Cluster& cluster, const ShardOwner& owner, ObjectReports& reports);
 
+int refused_in(const ObjectReports& reports, ObjectKind kind);
+
 }  // namespace muster

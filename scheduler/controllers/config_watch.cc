@@ -19,15 +19,16 @@ YamlEntry tree_of(const kube::Json& json, std::string key = "") {
     for (const kube::Json& item : json.items()) node.entries.push_back(tree_of(item));
   } else if (!json.is_null()) {
     const bool quoted = std::holds_alternative<std::string>(json.value());
-    node = {.type = YamlNode::Type::kScalar, .text = quoted ? json.as_string() : json.dump(), .quoted = quoted};
+    node = {
+        .type = YamlNode::Type::kScalar, .text = quoted ? json.as_string() : json.dump(), .quoted = quoted};
   }
   return {.key = std::move(key), .node = std::make_shared<YamlNode>(std::move(node))};
 }
 
 }  // namespace
 
-ConfigWatch::ConfigWatch(kube::Transport& transport, kube::Clock& clock, std::span<const PluginTraits> plugins,
-                         std::function<void(bool)> on_change)
+ConfigWatch::ConfigWatch(kube::Transport& transport, kube::Clock& clock,
+                         std::span<const PluginTraits> plugins, std::function<void(bool)> on_change)
     : transport_(transport), clock_(clock), plugins_(plugins), on_change_(std::move(on_change)) {
   std::vector<std::string> paths(kObjectKinds.size());
   std::ranges::transform(kObjectKinds, paths.begin(), collection_path);
@@ -39,17 +40,17 @@ ConfigWatch::ConfigWatch(kube::Transport& transport, kube::Clock& clock, std::sp
 }
 
 void ConfigWatch::follow(ObjectKind kind) {
-  reflectors_.try_emplace(kind, transport_, clock_,
-                          kube::Collection{.path = collection_path(kind), .optional = true},
-                          kube::TypedReflector<Object>::Callbacks{
-                              .replace = std::bind_front(&ConfigWatch::replace, this, kind),
-                              .upsert = std::bind_front(&ConfigWatch::upsert, this, kind),
-                              .remove = [this, kind](const kube::ObjectMeta& gone) { remove({kind, Name(gone.name)}); },
-                              .unavailable = std::bind_front(&ConfigWatch::answered, this, kind)});
+  reflectors_.try_emplace(
+      kind, transport_, clock_, kube::Collection{.path = collection_path(kind), .optional = true},
+      kube::TypedReflector<Object>::Callbacks{
+          .replace = std::bind_front(&ConfigWatch::replace, this, kind),
+          .upsert = std::bind_front(&ConfigWatch::upsert, this, kind),
+          .remove = [this, kind](const kube::ObjectMeta& gone) { remove({kind, Name(gone.name)}); },
+          .unavailable = std::bind_front(&ConfigWatch::answered, this, kind)});
 }
 
 void ConfigWatch::replace(ObjectKind kind, std::vector<Object> all) {
-  std::set<ObjectKey> gone;
+  std::set<ConfigKey> gone;
   for (const auto& [key, object] : objects_) {
     if (key.first == kind) gone.insert(key);
   }
@@ -57,12 +58,12 @@ void ConfigWatch::replace(ObjectKind kind, std::vector<Object> all) {
     gone.erase({kind, Name(object.metadata.name)});
     upsert(kind, std::move(object));
   }
-  for (const ObjectKey& key : gone) remove(key);
+  for (const ConfigKey& key : gone) remove(key);
   answered(kind);
 }
 
 void ConfigWatch::upsert(ObjectKind kind, Object object) {
-  const ObjectKey key{kind, Name(object.metadata.name)};
+  const ConfigKey key{kind, Name(object.metadata.name)};
   const auto [slot, is_new] = objects_.try_emplace(key);
   const Object before = std::exchange(slot->second, std::move(object));
   const auto& [metadata, spec, status] = slot->second;
@@ -73,21 +74,30 @@ void ConfigWatch::upsert(ObjectKind kind, Object object) {
       kube::Json::Object{{"metadata", kube::Json::Object{{"name", metadata.name}}}, {"spec", spec}};
   ConfigObject& terms = terms_[key];
   terms = read_object(key, tree_of(document), plugins_, same_object ? &terms : nullptr);
-  LOG_IF(ERROR, !terms.fault.empty()) << "Refusing " << kind_name(kind) << " " << key.second << ": " << terms.fault;
-  const bool is_news = !awaited_.contains(kind) || status["observedGeneration"].as_int() != metadata.generation;
-  changed(kind == ObjectKind::kQueue && is_news);
+  LOG_IF(ERROR, !terms.fault.empty())
+      << "Refusing " << kind_name(kind) << " " << key.second << ": " << terms.fault;
+  changed(kind == ObjectKind::kQueue);
 }
 
-void ConfigWatch::remove(const ObjectKey& key) {
+void ConfigWatch::remove(const ConfigKey& key) {
   terms_.erase(key);
   if (objects_.erase(key) > 0) changed(key.first == ObjectKind::kQueue);
+}
+
+bool ConfigWatch::any_queue_unobserved() const {
+  return std::ranges::any_of(objects_, [](const auto& entry) {
+    const auto& [key, object] = entry;
+    return key.first == ObjectKind::kQueue &&
+           object.status["observedGeneration"] != object.metadata.generation;
+  });
 }
 
 // Changes that arrive together are told together.
 void ConfigWatch::changed(bool queues) {
   queues_changed_ = queues_changed_ || queues;
   if (!awaited_.empty()) return;
-  telling_ = clock_.after(absl::ZeroDuration(), [this] { on_change_(std::exchange(queues_changed_, false)); });
+  telling_ =
+      clock_.after(absl::ZeroDuration(), [this] { on_change_(std::exchange(queues_changed_, false)); });
 }
 
 void ConfigWatch::answered(ObjectKind kind) {

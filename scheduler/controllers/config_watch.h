@@ -27,21 +27,22 @@ class ConfigWatch {
     }
   };
 
-  // `on_change` first runs when every kind has been listed or found missing, and then when a spec changes. It
-  // is told whether a Queue has changed, which at first means one whose status does not show its spec yet.
+  // `on_change` first runs when every kind has been listed or found missing, and then when a spec changes.
   ConfigWatch(kube::Transport& transport, kube::Clock& clock, std::span<const PluginTraits> plugins,
               std::function<void(bool queues_changed)> on_change);
   ConfigWatch(const ConfigWatch&) = delete;
 
   // These two have the same keys.
   const ConfigObjects& terms() const { return terms_; }
-  const std::map<ObjectKey, Object>& objects() const { return objects_; }
+  const std::map<ConfigKey, Object>& objects() const { return objects_; }
+  // Whether a Queue has changed since a leader last wrote its status.
+  bool any_queue_unobserved() const;
 
  private:
   void follow(ObjectKind kind);
   void replace(ObjectKind kind, std::vector<Object> all);
   void upsert(ObjectKind kind, Object object);
-  void remove(const ObjectKey& key);
+  void remove(const ConfigKey& key);
   void changed(bool queues);
   void answered(ObjectKind kind);
   void probe_later(int successes);
@@ -51,7 +52,7 @@ class ConfigWatch {
   std::span<const PluginTraits> plugins_;
   std::function<void(bool)> on_change_;
   ConfigObjects terms_;
-  std::map<ObjectKey, Object> objects_;
+  std::map<ConfigKey, Object> objects_;
   std::set<ObjectKind> awaited_{kObjectKinds.begin(), kObjectKinds.end()};
   bool queues_changed_ = false;
   std::map<ObjectKind, kube::TypedReflector<Object>> reflectors_;

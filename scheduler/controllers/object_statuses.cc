@@ -17,7 +17,8 @@ kube::Json accepted_condition(const ObjectReport& report, const kube::Json& show
   const char* status = report.fault.empty() ? "True" : "False";
   kube::Json since = kube::format_time(now);
   for (const kube::Json& condition : shown["conditions"].items()) {
-    if (condition["type"] == "Accepted" && condition["status"] == status) since = condition["lastTransitionTime"];
+    if (condition["type"] == "Accepted" && condition["status"] == status)
+      since = condition["lastTransitionTime"];
   }
   return kube::Json::Object{{"type", "Accepted"},
                             {"status", status},
@@ -39,7 +40,8 @@ kube::Json status_patch(const ObjectReport& report, const kube::Json& shown, abs
       if (!value.members().contains(key)) value[key] = nullptr;
     }
   }
-  return kube::Json::Object{{"metadata", kube::Json::Object{{"uid", report.uid}}}, {"status", std::move(status)}};
+  return kube::Json::Object{{"metadata", kube::Json::Object{{"uid", report.uid}}},
+                            {"status", std::move(status)}};
 }
 
 }  // namespace
@@ -54,7 +56,7 @@ ObjectStatuses::ObjectStatuses(kube::Transport& transport, kube::Clock& clock, c
 
 void ObjectStatuses::touch(bool spec_changed) {
   const absl::Duration period = spec_changed ? kAcceptancePeriod : kFiguresPeriod;
-  if (watch_.objects().empty() || (survey_after_ && *survey_after_ <= period)) return;
+  if ((watch_.objects().empty() && !spec_changed) || (survey_after_ && *survey_after_ <= period)) return;
   survey_after_ = period;
   plan_survey();
 }
@@ -85,10 +87,11 @@ void ObjectStatuses::write_next() {
   while (!unwritten_.empty() && may_write_()) {
     const auto next = unwritten_.upper_bound(last_key_);
     const auto entry = unwritten_.extract(next != unwritten_.end() ? next : unwritten_.begin());
-    const ObjectKey& key = last_key_ = entry.key();
+    const ConfigKey& key = last_key_ = entry.key();
     const ObjectReport& report = entry.mapped();
     const auto object = watch_.objects().find(key);
-    if (object == watch_.objects().end() || object->second.metadata.uid != report.uid || written_[key] == report)
+    if (object == watch_.objects().end() || object->second.metadata.uid != report.uid ||
+        written_[key] == report)
       continue;
     const kube::Json patch = status_patch(report, object->second.status, clock_.now());
     if (patch.is_null()) {
@@ -96,17 +99,17 @@ void ObjectStatuses::write_next() {
       continue;
     }
     writing_ = true;
-    write_step_ = transport_.send(
-        {.method = "PATCH",
-         .path = absl::StrCat(collection_path(key.first), "/", kube::url_escape(key.second.text()), "/status"),
-         .content_type = kube::kMergePatch,
-         .body = patch.dump()},
-        std::bind_front(&ObjectStatuses::on_written, this, key, report));
+    write_step_ = transport_.send({.method = "PATCH",
+                                   .path = absl::StrCat(collection_path(key.first), "/",
+                                                        kube::url_escape(key.second.text()), "/status"),
+                                   .content_type = kube::kMergePatch,
+                                   .body = patch.dump()},
+                                  std::bind_front(&ObjectStatuses::on_written, this, key, report));
     return;
   }
 }
 
-void ObjectStatuses::on_written(const ObjectKey& key, const ObjectReport& report,
+void ObjectStatuses::on_written(const ConfigKey& key, const ObjectReport& report,
                                 const absl::StatusOr<kube::Response>& result) {
   const int status = result.ok() ? result->status : 0;
   const bool is_gone = status == 404 || status == 409;
@@ -115,8 +118,8 @@ void ObjectStatuses::on_written(const ObjectKey& key, const ObjectReport& report
     written_[key] = report;
   } else {
     unwritten_.try_emplace(key, report);
-    LOG_IF(WARNING, !complained_) << "Cannot write the status of " << kind_name(key.first) << " " << key.second
-                                  << ", and will keep trying: " << kube::describe(result);
+    LOG_IF(WARNING, !complained_) << "Cannot write the status of " << kind_name(key.first) << " "
+                                  << key.second << ", and will keep trying: " << kube::describe(result);
   }
   complained_ = !done;
   write_step_ = clock_.after(done ? kStatusWriteGap : kFiguresPeriod, [this] { write_next(); });

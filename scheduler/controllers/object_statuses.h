@@ -18,7 +18,7 @@ struct ObjectReport {
 
   bool operator==(const ObjectReport&) const = default;
 };
-using ObjectReports = std::map<ObjectKey, ObjectReport>;
+using ObjectReports = std::map<ConfigKey, ObjectReport>;
 
 class ObjectStatuses {
  public:
@@ -35,7 +35,8 @@ class ObjectStatuses {
  private:
   void plan_survey();
   void write_next();
-  void on_written(const ObjectKey& key, const ObjectReport& report, const absl::StatusOr<kube::Response>& result);
+  void on_written(const ConfigKey& key, const ObjectReport& report,
+                  const absl::StatusOr<kube::Response>& result);
 
   kube::Transport& transport_;
   kube::Clock& clock_;
@@ -50,7 +51,7 @@ class ObjectStatuses {
   ObjectReports unwritten_;
   // Another process may write other figures. Each writes only when its own change, so they never fight.
   ObjectReports written_;
-  ObjectKey last_key_{};
+  ConfigKey last_key_{};
   bool writing_ = false;
   bool complained_ = false;
   kube::Handle next_survey_;

@@ -10,6 +10,8 @@ namespace muster {
 namespace {
 
 constexpr int kMaxTurnsPerCycle = 2048;
+// Or whatever keeps editing queues would switch reclaim off.
+constexpr int kMostDelaysInARow = 12;
 // How long a pod whose eviction was refused is left alone.
 constexpr absl::Duration kSparedFor = absl::Seconds(30);
 
@@ -32,6 +34,12 @@ void Engine::configure(Policy policy, Profiles profiles) {
   cluster_.set_policy(std::move(policy));  // Names every gang in the news, which fills the new agenda.
 }
 
+void Engine::delay_reclaim(absl::Time now) {
+  const absl::Duration delay = cluster_.policy().sharing.reclaim_delay;
+  if (now >= reclaims_from_) reclaim_delayed_at_ = now;
+  reclaims_from_ = std::min(now + delay, reclaim_delayed_at_ + kMostDelaysInARow * delay);
+}
+
 absl::Time Engine::due() const {
   const bool may_place =
       configured_->agenda.anyone_in_line() && dispatch_.outstanding() < options_.max_outstanding;
@@ -51,7 +59,8 @@ Workbench Engine::workbench(absl::Time now) {
           options_.served_shards,
           now,
           grace_periods_.lapsed(),
-          *options_.observer};
+          *options_.observer,
+          reclaims_from_};
 }
 
 Plan Engine::run(absl::Time now) {

@@ -35,6 +35,8 @@ class Engine {
   Engine(Policy policy, Profiles profiles, EngineOptions options = {});
 
   void configure(Policy policy, Profiles profiles);
+  // A Queue object has changed, and others may follow: nothing is reclaimed for the Policy's delay.
+  void delay_reclaim(absl::Time now);
   void apply(Change change) { cluster_.apply(std::move(change)); }
   void settle(const Outcome& outcome, absl::Time now);
   // Takes up what an earlier leader's Plans said of past use.
@@ -80,6 +82,8 @@ class Engine {
   Moves moves_;
   UseHistory use_history_;
   Dispatch dispatch_;
+  absl::Time reclaim_delayed_at_ = absl::InfinitePast();  // By the first of a run of changes.
+  absl::Time reclaims_from_ = absl::InfinitePast();
   std::deque<std::pair<absl::Time, PodRef>> evictions_;  // With when budgets stop counting each.
   Plan plan_;                                            // What the next run() returns, less the Starts.
 };

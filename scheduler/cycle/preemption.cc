@@ -116,6 +116,11 @@ std::optional<Clearance> find_clearance(const Workbench& bench, Transaction& tra
   contender->reserved = reserved;
   const Queue& queue = *roster.ready.front().pod->queue;
   const bool entitled = contender->entitlement.any(queue);
+  // A gang that has evicted already must keep its room.
+  if (entitled && bench.now < bench.reclaims_from && !was_nominated(roster)) {
+    roster.wake_at(bench.reclaims_from);
+    return std::nullopt;
+  }
   const bool worth_a_search = entitled || bench.cluster.any_priority_below(contender->priority) ||
                               !bench.lapsed.empty() || !reserved.empty() || was_nominated(roster);
   const bool readable = bench.cluster.budgets().readable();

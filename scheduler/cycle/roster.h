@@ -24,6 +24,7 @@ struct Workbench {
   absl::Time now;
   const std::set<GangId>& lapsed;
   Observer& observer = unobserved;
+  absl::Time reclaims_from = absl::InfinitePast();
 };
 
 struct Roster {

@@ -1,18 +1,37 @@
 #include "scheduler/simulate/input.h"
 
 #include <algorithm>
-#include <set>
 
+#include <absl/strings/str_cat.h>
+
+#include "config/messages.h"
+#include "config/objects.h"
 #include "scheduler/simulate/files.h"
 #include "scheduler/simulate/tree.h"
 
 namespace muster::simulate {
 namespace {
 
-// A SchedulerConfig that applies has the empty name, whatever it is called.
-std::pair<std::string_view, std::string_view> config_key(const YamlEntry& object) {
-  const std::string_view kind = text_of(object, "kind");
-  return {kind, kind == "SchedulerConfig" ? "" : text_of(member(object, "metadata"), "name")};
+// An object that a cluster has stored refuses only itself, as it does there. One that is only a manifest so
+// far gets the error, with its line.
+absl::StatusOr<ConfigObjects> read_objects(std::span<const ConfigDocument> documents,
+                                           const ConfigContext& context, std::span<const Name> served) {
+  ConfigObjects objects;
+  for (const auto& [file_name, root] : documents) {
+    const YamlEntry& metadata = member(root, "metadata");
+    const auto* kind = std::ranges::find(kObjectKinds, text_of(root, "kind"), kind_name);
+    if (kind == kObjectKinds.end()) continue;
+    const std::string_view name = text_of(metadata, "name");
+    const ConfigKey key{*kind, name.empty() && *kind == ObjectKind::kScheduler ? served.front() : Name(name)};
+    if (*kind == ObjectKind::kScheduler && !std::ranges::contains(served, key.second)) continue;
+    ConfigObject& object = objects[key] = read_object(key, root, context.plugins);
+    if (object.fault.empty()) continue;
+    if (text_of(metadata, "uid").empty())
+      return read_config(std::array{ConfigDocument{file_name, root}}, context).status();
+    object.terms.notices.push_back(
+        absl::StrCat(kind_name(*kind), " ", printable(name), " is refused: ", object.fault));
+  }
+  return objects;
 }
 
 }  // namespace
@@ -35,22 +54,13 @@ absl::StatusOr<std::vector<ConfigDocument>> load_config(const std::string& path)
 absl::StatusOr<Config> configure(const Input& input, std::vector<ConfigDocument> documents,
                                  const ConfigContext& context) {
   if (documents.empty()) documents = input.saved_config;
-  std::vector<ConfigDocument> objects;
-  std::set<std::pair<std::string_view, std::string_view>> replaced;
-  for (const ConfigDocument& object : input.config_objects) {
-    const std::string_view name = text_of(member(object.root, "metadata"), "name");
-    const bool for_another_scheduler = text_of(object.root, "kind") == "SchedulerConfig" && !name.empty() &&
-                                       !std::ranges::contains(context.scheduler_names, name);
-    if (for_another_scheduler) continue;
-    objects.push_back(object);
-    replaced.insert(config_key(object.root));
-  }
-  std::erase_if(documents,
-                [&](const ConfigDocument& document) { return replaced.contains(config_key(document.root)); });
-  documents.append_range(objects);
-
   absl::StatusOr<Config> config = read_config(documents, context);
   if (!config.ok()) return config;
+  const std::vector<Name> served =
+      policy_of(*config, {context.scheduler_names.begin(), context.scheduler_names.end()}).scheduler_names;
+  const absl::StatusOr<ConfigObjects> objects = read_objects(input.config_objects, context, served);
+  if (!objects.ok()) return objects.status();
+  config = with_objects(*std::move(config), *objects, served);
   if (input.mode == Input::Mode::kFill) config->evict = EvictionPolicy::Scope::kNone;
   if (input.shares_gpus) config->gpu_sharing = {.mode = GpuSharingPolicy::Mode::kNumbersOnly};
   if (config->sharing.require_declared_queue) return config;

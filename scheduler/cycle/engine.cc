@@ -35,9 +35,13 @@ void Engine::configure(Policy policy, Profiles profiles) {
 }
 
 void Engine::delay_reclaim(absl::Time now) {
+  if (now >= reclaims_from()) first_queue_change_ = now;
+  last_queue_change_ = now;
+}
+
+absl::Time Engine::reclaims_from() const {
   const absl::Duration delay = cluster_.policy().sharing.reclaim_delay;
-  if (now >= reclaims_from_) reclaim_delayed_at_ = now;
-  reclaims_from_ = std::min(now + delay, reclaim_delayed_at_ + kMostDelaysInARow * delay);
+  return std::min(last_queue_change_ + delay, first_queue_change_ + kMostDelaysInARow * delay);
 }
 
 absl::Time Engine::due() const {
@@ -60,7 +64,7 @@ Workbench Engine::workbench(absl::Time now) {
           now,
           grace_periods_.lapsed(),
           *options_.observer,
-          reclaims_from_};
+          reclaims_from()};
 }
 
 Plan Engine::run(absl::Time now) {

@@ -71,6 +71,7 @@ class Engine {
     Agenda agenda;
   };
 
+  absl::Time reclaims_from() const;
   void settle_placement(const Outcome& outcome, absl::Time now);
   void settle_eviction(const Outcome& outcome, absl::Time now);
 
@@ -82,8 +83,8 @@ class Engine {
   Moves moves_;
   UseHistory use_history_;
   Dispatch dispatch_;
-  absl::Time reclaim_delayed_at_ = absl::InfinitePast();  // By the first of a run of changes.
-  absl::Time reclaims_from_ = absl::InfinitePast();
+  absl::Time first_queue_change_ = absl::InfinitePast();  // Of those whose delays run into one another.
+  absl::Time last_queue_change_ = absl::InfinitePast();
   std::deque<std::pair<absl::Time, PodRef>> evictions_;  // With when budgets stop counting each.
   Plan plan_;                                            // What the next run() returns, less the Starts.
 };

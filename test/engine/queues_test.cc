@@ -1,4 +1,5 @@
 #include <catch2/catch_test_macros.hpp>
+#include <catch2/generators/catch_generators.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
 
 #include "test/engine/world.h"
@@ -276,6 +277,21 @@ TEST_CASE("recent use lowers a queue's share, and fades") {
     restarted.run();
     CHECK(restarted.bound("a") == row.share_of_a);
   }
+}
+
+TEST_CASE("reclaim waits after each change to a Queue object, but not for ever") {
+  World world({.queues = {queue("a"), queue("b", "gpu=1")}});
+  world.add(node("n", "gpu=1"), pod("a", "gpu=1").queue("a").on("n"), pod("b", "gpu=1").queue("b"));
+  const int changes = GENERATE(1, 3, 15);
+  for (int change = 0; change < changes; ++change) {
+    CHECK(world.evicted.empty());
+    world.engine.delay_reclaim(world.now);
+    world.run();
+    world.wait(absl::Seconds(4));
+  }
+  CHECK(world.evicted.empty() == (changes < 15));
+  world.wait(absl::Seconds(1));
+  CHECK(world.evicted.size() == 1);
 }
 
 }  // namespace muster::testing

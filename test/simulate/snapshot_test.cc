@@ -37,6 +37,17 @@ TEST_CASE("a pod that is added to a snapshot gets its PriorityClass") {
   CHECK(simulate_released({}, "-f other", added).decisions() == "urgent@box -batch ?limited");
 }
 
+TEST_CASE("a cluster's bad Queue object stops only its own pods, as it does in the daemon") {
+  for (const std::string spec : {"parent: gone", "limit: {nvidia.com/gpu: '0.5'}"}) {
+    const Simulated result = simulate_released(
+        {}, "-f other",
+        "{apiVersion: muster.scheduler/v1, kind: Queue, metadata: {name: lab, uid: u}, spec: {" + spec +
+            "}}");
+    CHECK(result.decisions() == "urgent@box -batch ?limited");
+    CHECK_THAT(result.out, ContainsSubstring("is invalid"));
+  }
+}
+
 TEST_CASE("a kind that the snapshot could not list is not taken to be empty") {
   const Simulated result =
       simulate_released({{R"(poddisruptionbudgets":"listed")", R"(poddisruptionbudgets":"forbidden")"}});

@@ -139,11 +139,11 @@ class Caller {
     if (!options_.url.empty())
       return absl::UnavailableError(
           absl::StrCat("cannot reach muster at ", options_.url, ": ", kube::describe(reply)));
-    return absl::UnavailableError(absl::StrCat("cannot reach muster through Service ", options_.service, ": ",
-                                               kube::describe(reply),
-                                               "\nApply deploy/access.yaml or pass --service. For a muster "
-                                               "outside the cluster, pass its address, such as "
-                                               "--url=https://127.0.0.1:10259."));
+    return absl::UnavailableError(
+        absl::StrCat("cannot reach muster through Service ", options_.service, ": ", kube::describe(reply),
+                     "\nIf it is installed under another name or namespace, pass --service. For a muster "
+                     "outside the cluster, pass its address, such as "
+                     "--url=https://127.0.0.1:10259."));
   }
 
   const AskOptions& options_;

@@ -14,6 +14,7 @@
 #include <absl/strings/strip.h>
 
 #include "scheduler/cache/wire_pod_sharing.h"
+#include "scheduler/kube/kubeconfig.h"
 #include "scheduler/kube/read_file.h"
 #include "scheduler/server/routes.h"
 
@@ -153,6 +154,7 @@ absl::StatusOr<WebhookAddress> webhook_address(std::string_view service, std::st
   }
   absl::StatusOr<WebhookAddress> address =
       url.empty() ? service_address(service.empty() ? kDefaultAdmissionService : service) : url_address(url);
+  if (address.ok()) address->installed_object = kube::Environment::of_process().variables["MUSTER_WEBHOOK"];
   if (!address.ok() || certificate_file.empty()) return address;
   // The server reports a file that it cannot use.
   const std::vector<PublicCertificate> chain =
@@ -170,13 +172,17 @@ absl::StatusOr<WebhookAddress> webhook_address(std::string_view service, std::st
   return address;
 }
 
-// Deletes one configuration. It looks again after each deletion, because a replica that has admission on
-// for a little longer, as in a rolling update, restores the object.
+// Deletes one configuration, or empties an installed one. It looks again after each time, because a replica
+// that has admission on for a little longer, as in a rolling update, restores the object.
 class Webhook::Removal {
  public:
   // Unless the object is `expected`, a failure to read it is nobody's concern.
-  Removal(kube::Transport& transport, kube::Clock& clock, std::string name, bool expected)
-      : transport_(transport), clock_(clock), name_(std::move(name)), expected_(expected) {
+  Removal(const Webhook& webhook, bool expected)
+      : transport_(webhook.transport_),
+        clock_(webhook.clock_),
+        name_(webhook.name_),
+        installed_(webhook.is_installed()),
+        expected_(expected) {
     // A write that was cancelled may land yet.
     look(/*again_if_absent=*/expected);
   }
@@ -185,7 +191,8 @@ class Webhook::Removal {
   void look(bool again_if_absent) {
     step_ = transport_.send(webhook_request("GET", name_), [this, again_if_absent](const Result& result) {
       const int status = http_status(result);
-      if (status == 200 && is_made_by_muster(Json::parse(result->body).value_or(nullptr))) return remove();
+      const Json object = status == 200 ? Json::parse(result->body).value_or(nullptr) : Json();
+      if (installed_ ? !object["webhooks"].items().empty() : is_made_by_muster(object)) return remove(object);
       if (status == 200 || status == 404) {
         if (again_if_absent) look_later();
       } else if (expected_) {
@@ -196,11 +203,16 @@ class Webhook::Removal {
     });
   }
 
-  void remove() {
-    step_ = transport_.send(webhook_request("DELETE", name_), [this](const Result& result) {
+  void remove(Json object) {
+    object["webhooks"] = Json::Array{};
+    kube::Request request =
+        installed_ ? webhook_request("PUT", name_, object.dump()) : webhook_request("DELETE", name_);
+    step_ = transport_.send(std::move(request), [this](const Result& result) {
       const int status = http_status(result);
-      if (status != 200 && status != 404) return retry("delete", result);
-      LOG_IF(INFO, status == 200) << "Removed MutatingWebhookConfiguration " << name_;
+      if (status != 200 && status != 404 && status != 409)
+        return retry(installed_ ? "update" : "delete", result);
+      LOG_IF(INFO, status == 200) << (installed_ ? "Emptied" : "Removed") << " MutatingWebhookConfiguration "
+                                  << name_;
       look_later();
     });
   }
@@ -219,6 +231,7 @@ class Webhook::Removal {
   kube::Transport& transport_;
   kube::Clock& clock_;
   const std::string name_;
+  const bool installed_;
   const bool expected_;
   absl::Duration pause_ = 5 * kWebhookCheckPeriod;
   std::optional<int> logged_status_;
@@ -230,13 +243,14 @@ Webhook::Webhook(kube::Transport& transport, kube::Clock& clock, WebhookAddress 
 
 Webhook::~Webhook() = default;
 
-void Webhook::configure(const std::string& name, std::optional<AdmissionRules> rules) {
+void Webhook::configure(const std::string& scheduler, std::optional<AdmissionRules> rules) {
+  const std::string& name = is_installed() ? address_.installed_object : scheduler;
   if (name == name_ && rules == rules_) return;
   starting_ = rules && (name_.empty() || starting_);
   if (name != name_ || !rules) {
     step_.reset();
     logged_status_.reset();
-    if (rules_) removals_[name_] = std::make_unique<Removal>(transport_, clock_, name_, may_exist_);
+    if (rules_) removals_[name_] = std::make_unique<Removal>(*this, may_exist_);
     may_exist_ = false;
   }
   name_ = name;
@@ -248,7 +262,7 @@ void Webhook::configure(const std::string& name, std::optional<AdmissionRules> r
     removals_.erase(name_);
     check();
   } else if (!removals_.contains(name_)) {
-    removals_[name_] = std::make_unique<Removal>(transport_, clock_, name_, /*expected=*/false);
+    removals_[name_] = std::make_unique<Removal>(*this, /*expected=*/false);
   }
 }
 
@@ -318,14 +332,15 @@ std::string Webhook::bundle_after(const std::string& bundle) const {
 
 void Webhook::on_read(const Result& result) {
   const int status = http_status(result);
-  if (status != 200 && status != 404) return on_failure("get", result);
+  if (status != 200 && (status != 404 || is_installed())) return on_failure("get", result);
   may_exist_ = true;
   const Json object = status == 200 ? Json::parse(result->body).value_or(nullptr) : Json();
   const Json& stored = object["webhooks"];
   const std::string bundle =
       stored.items().empty() ? "" : stored.items().front()["clientConfig"]["caBundle"].as_string();
   Json wanted = wanted_webhooks(*rules_, address_.client_config, bundle_after(bundle));
-  if (is_made_by_muster(object) && (stored == wanted || (stored == stored_ && wanted == sent_))) {
+  if ((is_installed() || is_made_by_muster(object)) &&
+      (stored == wanted || (stored == stored_ && wanted == sent_))) {
     return on_registered();
   }
   write(object, std::move(wanted));
@@ -336,7 +351,7 @@ void Webhook::on_read(const Result& result) {
 void Webhook::write(Json object, Json webhooks) {
   const bool create = object.is_null();
   object["metadata"]["name"] = name_;
-  object["metadata"]["labels"][kManagedByLabel] = kWebhookManager;
+  if (!is_installed()) object["metadata"]["labels"][kManagedByLabel] = kWebhookManager;
   object["webhooks"] = webhooks;
   step_ = transport_.send(webhook_request(create ? "POST" : "PUT", name_, object.dump()),
                           [this, create, webhooks = std::move(webhooks)](const Result& result) {

@@ -29,9 +29,13 @@ struct WebhookAddress {
   // That of --tls-cert-file, if it is valid for `host`. Other clients may expect it under that name, so
   // it serves the webhook too until it expires.
   std::optional<PublicCertificate> given;
+  // If not empty, the MutatingWebhookConfiguration that was installed with muster and is uninstalled with it.
+  // muster then writes that object's `webhooks`, and creates and deletes none.
+  std::string installed_object;
 };
 
-// From the values of --admission-service, --admission-url and --tls-cert-file, which may be empty.
+// From the values of --admission-service, --admission-url and --tls-cert-file, which may be empty, and from
+// the variable MUSTER_WEBHOOK.
 absl::StatusOr<WebhookAddress> webhook_address(std::string_view service, std::string_view url,
                                                const std::string& certificate_file);
 
@@ -42,8 +46,8 @@ class Webhook {
   Webhook(const Webhook&) = delete;
   ~Webhook();
 
-  // Without rules admission is off, and an object of this name that a muster made is removed.
-  void configure(const std::string& name, std::optional<AdmissionRules> rules);
+  // Without rules admission is off, and the webhook that a muster of this name registered is removed.
+  void configure(const std::string& scheduler, std::optional<AdmissionRules> rules);
 
   // Whether admission has been on from the start, and the first try to register has not ended.
   bool is_starting() const { return starting_; }
@@ -57,6 +61,7 @@ class Webhook {
   using Result = absl::StatusOr<kube::Response>;
   class Removal;
 
+  bool is_installed() const { return !address_.installed_object.empty(); }
   void check();
   void on_read(const Result& result);
   absl::Status renew();

@@ -126,7 +126,8 @@ OwnPod OwnPod::from_environment() {
   const std::string ns = variable("POD_NAMESPACE", kube::read_file(file).value_or(""));
   return {.image = variable("MUSTER_IMAGE"),
           .ns = Name(absl::StripAsciiWhitespace(ns)),
-          .name = variable("POD_NAME", variable("HOSTNAME"))};
+          .name = variable("POD_NAME", variable("HOSTNAME")),
+          .given_pull_secrets = absl::StrSplit(variable("MUSTER_PULL_SECRETS"), ',', absl::SkipEmpty())};
 }
 
 void OwnPod::learn(const kube::Response& response) {
@@ -159,8 +160,8 @@ kube::Json reservation_pod(const Maker& maker, const NodeGpu& gpu, const GpuShar
   spec["tolerations"].push_back(kube::Json::Object{{"operator", "Exists"}});
   spec["terminationGracePeriodSeconds"] = 5;
   if (!policy.runtime_class.empty()) spec["runtimeClassName"] = policy.runtime_class.text();
-  if (policy.ns != own.ns) return pod;
-  for (const std::string& secret : own.pull_secrets)
+  const bool uses_own = own.given_pull_secrets.empty() && policy.ns == own.ns;
+  for (const std::string& secret : uses_own ? own.pull_secrets : own.given_pull_secrets)
     spec["imagePullSecrets"].push_back(kube::Json::Object{{"name", secret}});
   return pod;
 }

@@ -23,6 +23,8 @@ struct OwnPod {
   Name ns;
   std::string name;
   std::vector<std::string> pull_secrets;
+  // From MUSTER_PULL_SECRETS: those in the namespace of the reservation pods, which replace the pod's own.
+  std::vector<std::string> given_pull_secrets;
 
   static OwnPod from_environment();
   // Takes the image and its secrets from the reply to a GET of that pod.

@@ -7,7 +7,6 @@
 
 #include "test/e2e/scenario.h"
 #include "test/launcher/device_plugin.h"
-#include "test/paths/paths.h"
 
 namespace muster::launcher {
 namespace {
@@ -229,13 +228,13 @@ TEST_CASE_METHOD(AdmissionScenario,
   api.remove(api.path_of(service));
 }
 
-TEST_CASE_METHOD(AdmissionScenario, "deploy/admission.yaml grants what admission says that it lacks") {
+TEST_CASE_METHOD(AdmissionScenario, "admission needs only what it says that it lacks") {
   Scheduler& muster = start_on(port, {.flags = {url_flag()}, .user = kKubeScheduler});
   CHECK(muster.process().log().contains("grant get, create, update and delete on mutatingwebhook"));
   const std::string kubeconfig = "--kubeconfig=" + cluster.kubeconfig().string();
   const std::string cache = "--cache-dir=" + folder.path().string();
-  const std::string role = in_sources("deploy/admission.yaml");
-  folder.run({tool("kubectl"), kubeconfig, cache, "apply", "-f", role});
+  folder.run({tool("kubectl"), kubeconfig, cache, "create", "clusterrole", "muster-admission",
+              "--verb=get,create,update,delete", "--resource=mutatingwebhookconfigurations"});
   folder.run({tool("kubectl"), kubeconfig, cache, "create", "clusterrolebinding", "muster-admission",
               "--clusterrole=muster-admission", std::format("--user={}", kKubeScheduler)});
   await_admission();

@@ -12,8 +12,9 @@ namespace {
 
 using Catch::Matchers::ContainsSubstring;
 
-// A muster behind deploy/access.yaml. The API server takes no loopback address for an endpoint, so its
-// connections to the cluster go through a tunnel, which leads each made-up address to a replica.
+// A muster behind the Service of deploy/muster.yaml. The API server takes no loopback address for an
+// endpoint, so its connections to the cluster go through a tunnel, which leads each made-up address to a
+// replica.
 struct BehindService {
   struct Printed {
     int exit_code;
@@ -22,7 +23,7 @@ struct BehindService {
 
   BehindService() {
     REQUIRE(run({tool("kubectl"), "--cache-dir=" + folder.path().string(), "apply", "-f",
-                 in_sources("deploy/access.yaml")})
+                 in_sources("deploy/muster.yaml")})
                 .exit_code == 0);
     for (
         const char* object :
@@ -191,7 +192,7 @@ TEST_CASE_METHOD(BehindService, "a researcher learns what would start a job, and
   const Printed lost = ask({"explain", "huge", "--service=kube-system/absent"});
   CHECK(lost.exit_code == 1);
   CHECK_THAT(lost.text,
-             ContainsSubstring("deploy/access.yaml") && ContainsSubstring("Insufficient nvidia.com/gpu"));
+             ContainsSubstring("pass --service") && ContainsSubstring("Insufficient nvidia.com/gpu"));
   CHECK_THAT(ask({"explain", "huge", "--service=kube-system/absent", "--url=" + leader.url()}).text,
              ContainsSubstring("request at most 8 nvidia.com/gpu a pod"));
   CHECK_THAT(ask({"explain", "job/absent"}).text,

@@ -3,7 +3,7 @@ groups:
   - name: muster
     rules:
       - alert: MusterAbsent
-        expr: absent(muster_build_info{job=~"MUSTER_JOB"})
+        expr: absent(muster_config_valid{job=~"MUSTER_JOB"})
         for: 5m
         labels: {severity: critical}
         annotations:

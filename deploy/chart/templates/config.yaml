@@ -1,0 +1,25 @@
+{{- define "muster.document" -}}
+---
+{{ dict "apiVersion" "muster.scheduler/v1" "kind" .kind "metadata" (dict "name" .name) "spec" (.spec | default dict) | toYaml }}
+{{- end }}
+
+{{- $config := .Values.config | default dict | deepCopy }}
+{{- if hasKey ($config.plugins | default dict) "GpuSharing" }}
+  {{- $_ := set $config.plugins "GpuSharing" (set ($config.plugins.GpuSharing | default dict) "namespace" (include "muster.gpuNamespace" .)) }}
+{{- end -}}
+apiVersion: v1
+kind: ConfigMap
+{{ include "muster.metadata" (dict "root" . "name" (printf "%s-config" (include "muster.name" .)) "namespace" .Release.Namespace) }}
+data:
+  config.yaml: |
+    {{- include "muster.document" (dict "kind" "SchedulerConfig" "name" .Values.schedulerName "spec" $config) | nindent 4 }}
+    {{- range $name, $spec := .Values.queues }}
+    {{- include "muster.document" (dict "kind" "Queue" "name" $name "spec" $spec) | nindent 4 }}
+    {{- end }}
+    {{- range $name, $spec := .Values.shards }}
+    {{- include "muster.document" (dict "kind" "SchedulingShard" "name" $name "spec" $spec) | nindent 4 }}
+    {{- end }}
+    {{- with .Values.kubeSchedulerConfiguration }}
+    ---
+    {{- merge (deepCopy .) (dict "apiVersion" "kubescheduler.config.k8s.io/v1" "kind" "KubeSchedulerConfiguration") | toYaml | nindent 4 }}
+    {{- end }}

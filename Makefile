@@ -12,7 +12,7 @@ export CCACHE_BASEDIR := $(CURDIR)
 
 SOURCES = $(shell git ls-files --cached --others --exclude-standard '*.h' '*.cc')
 
-.PHONY: build test manifest demo cluster parity bench bench-simulate bench-packing format lint env-path clean
+.PHONY: build test package image manifest demo cluster parity bench bench-simulate bench-packing format lint env-path clean
 
 build: $(BUILD)/build.ninja
 	@cmake --build $(BUILD) --target muster
@@ -20,6 +20,9 @@ build: $(BUILD)/build.ninja
 test: $(BUILD)/build.ninja
 	@cmake --build $(BUILD)
 	@ctest --test-dir $(BUILD) --output-on-failure --parallel 2
+
+package image: build
+	@package/make-$@ $(BUILD) $(BUILD)
 
 manifest: build
 	@$(BUILD)/muster crds >deploy/chart/crds/muster.yaml

@@ -12,6 +12,7 @@
 #include <absl/strings/str_join.h>
 
 #include "cmd/admission_flags.h"
+#include "cmd/commit.h"
 #include "cmd/kube_flags.h"
 #include "cmd/subcommand.h"
 #include "scheduler/daemon.h"
@@ -190,8 +191,8 @@ int main(int argc, char** argv) {
   app.footer(muster::kExamples);
   app.get_formatter()->enable_footer_formatting(false);
   app.get_formatter()->column_width(46);
-  const CLI::App* version = app.add_subcommand("version", "Print the version");
-  muster::Options options;
+  const CLI::App* version = app.add_subcommand("version", "Print the version and the commit");
+  muster::Options options{.version = MUSTER_VERSION, .commit = muster::built_commit()};
   muster::Subcommands subcommands;
   for (auto add : {muster::add_questions, muster::add_simulate, muster::add_snapshot, muster::add_config,
                    muster::add_crds, muster::add_reservation})
@@ -209,7 +210,7 @@ int main(int argc, char** argv) {
   if (!options.process.lease_name) options.process.lease_name = older.lease_name;
   if (!options.process.lease_namespace) options.process.lease_namespace = older.lease_namespace;
   if (version->parsed()) {
-    std::cout << muster::kVersion << "\n";
+    std::cout << muster::kVersion << "\ncommit " << options.commit << "\n";
     return 0;
   }
   for (const auto& [command, run] : subcommands) {

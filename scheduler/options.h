@@ -10,6 +10,9 @@
 namespace muster {
 
 struct Options {
+  std::string version;
+  std::string commit;
+
   // As the flags give them. The daemon settles these with the config file, over which they win.
   std::vector<std::string> scheduler_names;
   ProcessConfig process;

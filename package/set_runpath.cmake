@@ -1,0 +1,1 @@
+file(RPATH_SET FILE "${FILE}" NEW_RPATH "${RUNPATH}")

@@ -2,6 +2,7 @@
 # folder named after environment.yml's checksum, so a fresh clone reuses them.
 CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/muster
 ENV := $(CACHE)/env-$(firstword $(shell cksum environment.yml))
+OLDEST := $(CACHE)/oldest-$(firstword $(shell cksum test/launcher/oldest-kubernetes.yml))
 BUILD ?= build
 BUILD_TYPE ?= Release
 CONDA ?= $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))))
@@ -12,7 +13,8 @@ export CCACHE_BASEDIR := $(CURDIR)
 
 SOURCES = $(shell git ls-files --cached --others --exclude-standard '*.h' '*.cc')
 
-.PHONY: build test package image manifest demo cluster parity bench bench-simulate bench-packing format lint env-path clean
+.PHONY: build test test-oldest package image manifest demo cluster parity format lint env-path clean
+.PHONY: bench bench-simulate bench-packing bench-failover
 
 build: $(BUILD)/build.ninja
 	@cmake --build $(BUILD) --target muster
@@ -20,6 +22,12 @@ build: $(BUILD)/build.ninja
 test: $(BUILD)/build.ninja
 	@cmake --build $(BUILD)
 	@ctest --test-dir $(BUILD) --output-on-failure --parallel 2
+
+# TESTS takes Catch2's filters, in which [#NAME] stands for the file test/e2e/NAME.cc.
+test-oldest: $(BUILD)/build.ninja $(OLDEST)/.ready
+	@cmake --build $(BUILD) --target test-e2e
+	@$(OLDEST)/bin/kube-apiserver --version
+	@MUSTER_TEST_KUBERNETES=$(OLDEST)/bin $(BUILD)/test-e2e --filenames-as-tags $(if $(TESTS),'$(TESTS)')
 
 package image: build
 	@package/make-$@ $(BUILD) $(BUILD)
@@ -56,6 +64,10 @@ bench-packing: $(BUILD)/build.ninja
 	@cmake --build $(BUILD) --target muster muster-bench-packing
 	@$(BUILD)/muster-bench-packing $(BUILD)/muster "$(TRACES)" $(SEEDS) $(SEED)
 
+bench-failover: $(BUILD)/build.ninja
+	@cmake --build $(BUILD) --target muster muster-bench-failover
+	@$(BUILD)/muster-bench-failover
+
 format: $(ENV)/.ready
 	@clang-format -i $(SOURCES)
 
@@ -74,14 +86,16 @@ $(BUILD)/build.ninja: $(ENV)/.ready
 	  -DCMAKE_CXX_COMPILER=$(ENV)/bin/x86_64-conda-linux-gnu-g++ \
 	  -DCMAKE_CXX_COMPILER_LAUNCHER=$(ENV)/bin/ccache -DCMAKE_LINKER_TYPE=MOLD
 
-$(ENV)/.ready:
+$(ENV)/.ready: PACKAGES = environment.yml
+$(OLDEST)/.ready: PACKAGES = test/launcher/oldest-kubernetes.yml
+$(ENV)/.ready $(OLDEST)/.ready:
 ifeq ($(CONDA),)
 	@echo "muster installs its compiler and libraries with micromamba, mamba or conda, and none is on PATH." >&2
 	@echo "Get micromamba, a single file: https://mamba.readthedocs.io/en/latest/installation/micromamba-installation.html" >&2
 	@exit 1
 else
-	@echo "Installing the toolchain into $(ENV)" >&2
-	@rm -rf $(ENV)
-	@$(CONDA) env create --quiet --yes --prefix $(ENV) --file environment.yml >&2
+	@echo "Installing $(PACKAGES) into $(@D)" >&2
+	@rm -rf $(@D)
+	@$(CONDA) env create --quiet --yes --prefix $(@D) --file $(PACKAGES) >&2
 	@touch $@
 endif

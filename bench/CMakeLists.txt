@@ -8,3 +8,8 @@ target_link_libraries(muster-bench-simulate PRIVATE absl::str_format)
 add_executable(muster-bench-packing packing_bench.cc packing_trace.cc)
 muster_compile_in_units(muster-bench-packing)
 target_link_libraries(muster-bench-packing PRIVATE muster_launcher muster_simulate absl::str_format)
+
+add_executable(muster-bench-failover failover_bench.cc)
+# It times other processes.
+target_compile_options(muster-bench-failover PRIVATE -O0)
+target_link_libraries(muster-bench-failover PRIVATE muster_launcher absl::log_initialize)

@@ -16,6 +16,10 @@
 namespace muster::kube {
 namespace {
 
+// A standby may have no permission to watch the Lease, so how often it reads it sets the length of a
+// handover.
+constexpr int kLooksPerPeriod = 4;
+
 const std::string& holder_of(const Json& lease) { return lease["spec"]["holderIdentity"].as_string(); }
 
 // The Lease in a successful reply, or null.
@@ -120,7 +124,7 @@ void LeaderElection::on_read(const absl::StatusOr<Response>& result) {
       observed_at_ + absl::Seconds(lease["spec"]["leaseDurationSeconds"].as_int()) - clock_.elapsed();
   if (left <= absl::ZeroDuration()) return write(lease, /*create=*/false);
   reported_status_.reset();
-  step_ = clock_.after(std::min(left, settings_.retry_period), [this] { attempt(); });
+  step_ = clock_.after(std::min(left, settings_.retry_period / kLooksPerPeriod), [this] { attempt(); });
 }
 
 void LeaderElection::observe(Json lease) {

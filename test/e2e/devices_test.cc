@@ -15,9 +15,12 @@ std::string uses(std::string_view claim) {
                      claim);
 }
 
+bool serves_claims(Client& api) { return api.send({.path = kRoot}).value().status != 404; }
+
 // A node `box` with two GPUs, and a class for them.
 struct DeviceScenario : Scenario {
   DeviceScenario() {
+    if (!serves_claims(api)) SKIP("This API server does not serve resource.k8s.io/v1");
     for (const Json& claim : api.list(kClaims)) {
       api.patch(kClaims + "/" + claim["metadata"]["name"].as_string(),
                 parse_json(R"({"metadata": {"finalizers": null}})"));
@@ -116,6 +119,25 @@ TEST_CASE_METHOD(DeviceScenario, "after a restart, a gang is finished with its c
   await_release("stuck");
   const Json next = claim("next");
   CHECK(next["status"]["allocation"]["devices"]["results"].items().at(0)["device"].as_string() == "small");
+}
+
+TEST_CASE_METHOD(Scenario, "a pod waits, and says why, if claims are served only in an older version") {
+  const Command only_older =
+      serves_claims(api)
+          ? Command{"--runtime-config=resource.k8s.io/v1=false,resource.k8s.io/v1beta1=true"}
+          : Command{"--feature-gates=DynamicResourceAllocation=true", "--runtime-config=api/all=true"};
+  ControlPlane older({.apiserver_flags = only_older});
+  older.api().create(node({.name = "box"}));
+  // Kubernetes 1.30 has the name under `source`. Each release drops the field that it does not know.
+  older.api().create(pod({.name = "claims", .extra = R"({"spec": {"resourceClaims": [{"name": "gpu",
+      "resourceClaimName": "one", "source": {"resourceClaimName": "one"}}]}})"}));
+  older.api().create(pod({.name = "plain"}));
+  const Scheduler muster(older, {});
+  const auto claiming = [&] { return find_pods(older.api(), "claims").all.at(0); };
+  await("both pods' turns",
+        [&] { return find_pods(older.api()).bound() == 1 && !claiming().reason.empty(); });
+  CHECK(claiming().reason == "InvalidRequest");
+  CHECK(claiming().message.contains("cannot list resourceclaims in resource.k8s.io/v1"));
 }
 
 }  // namespace

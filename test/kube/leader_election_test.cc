@@ -151,7 +151,7 @@ TEST_CASE_METHOD(LeaseStore, "a released Lease passes to the standby at its next
   clock.settle();
   CHECK(released == 2);
   CHECK(spec("leaseDurationSeconds").as_int() == 1);
-  clock.advance(Seconds(2));
+  clock.advance(Milliseconds(500));
   CHECK((b.elected == 1 && c.elected == 0 && a.lost == 0));
 
   b.transport.server = nullptr;

@@ -215,7 +215,11 @@ std::string read_file(const fs::path& path) {
   return text.str();
 }
 
-std::string tool(std::string_view name) { return in_tools(name); }
+std::string tool(std::string_view name) {
+  const char* other_release = std::getenv("MUSTER_TEST_KUBERNETES");
+  if (other_release != nullptr && name.starts_with("kube-")) return fs::path(other_release) / name;
+  return in_tools(name);
+}
 
 // Closing the accepted end first leaves the port in TIME_WAIT. Until that ends, only a server that
 // asks for it by number, with SO_REUSEADDR as Go and Asio do, can have it.

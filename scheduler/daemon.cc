@@ -17,6 +17,7 @@
 #include "scheduler/kube/kubeconfig.h"
 #include "scheduler/kube/leader_election.h"
 #include "scheduler/leader.h"
+#include "scheduler/metered_transport.h"
 #include "scheduler/server/routes.h"
 
 namespace muster {
@@ -94,7 +95,9 @@ class Daemon {
         config_(file_config_),
         settled_(options_, config_),
         metrics_(settled_.election.lease_name, options_.dry_run),
-        config_file_(std::move(config_file)) {}
+        config_file_(std::move(config_file)) {
+    metrics_.describe_build(options_.version, options_.commit);
+  }
 
   absl::Status run() {
     loop_.on_termination_signal([this] { stop(); });
@@ -193,7 +196,7 @@ class Daemon {
     if (!settings.ok()) return settings.status();
     auto transport = kube::make_http_transport(loop_, *std::move(settings));
     if (!transport.ok()) return transport.status();
-    slot = *std::move(transport);
+    slot = std::make_unique<MeteredTransport>(*std::move(transport), metrics_);
     return absl::OkStatus();
   }
 

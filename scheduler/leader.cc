@@ -43,6 +43,7 @@ Leader::Leader(Services services, Role role, const Config& config)
               {.served_shards = role_.shards, .observer = &services_.metrics},
               [this](const Engine& engine, Plan plan, absl::Duration took) {
                 services_.metrics.cycle_ran(engine, took);
+                surveyor_.note_change();
                 if (role_.dry_run) return pretend(engine.cluster(), std::move(plan));
                 if (plan.empty()) return;
                 log_plan(plan);
@@ -106,6 +107,7 @@ void Leader::keep_usage(bool keep) {
 }
 
 void Leader::hear(Change change) {
+  surveyor_.note_change();
   if (volcano_phases_) volcano_phases_->hear(change);
   if (!role_.dry_run) {
     gpu_reservations_.hear(change);
@@ -140,6 +142,7 @@ void Leader::start_when_ready() {
   if (services_.objects.any_queue_unobserved())
     engine_.post([](Engine& engine) { engine.delay_reclaim(absl::Now()); });
   engine_.start_cycles();
+  surveyor_.start(engine_);
   stand_ins_.start();
   if (!role_.dry_run) statuses_.touch(true);
   services_.on_synced();
@@ -162,6 +165,7 @@ void Leader::configure(const Config& config, bool queue_objects_changed) {
     if (next) engine.configure(std::move(next->first), std::move(next->second));
     if (delays_reclaim) engine.delay_reclaim(absl::Now());
   });
+  surveyor_.note_change();
   front_desk_.configure(config);
   prepare_for(config);
 }

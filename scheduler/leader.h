@@ -21,6 +21,7 @@
 #include "scheduler/front_desk.h"
 #include "scheduler/kube/event_loop.h"
 #include "scheduler/metrics.h"
+#include "scheduler/surveyor.h"
 
 namespace muster {
 
@@ -81,8 +82,9 @@ class Leader {
   bool awaits_usage_ = false;
   bool started_ = false;
   bool draining_ = false;
-  const ForeignBinds foreign_binds_;  // These two come before the engine's thread, which uses them.
+  const ForeignBinds foreign_binds_;  // These three come before the engine's thread, which uses them.
   DryRun dry_run_;
+  Surveyor surveyor_{services_.loop, services_.metrics, role_.shards};
   EngineThread engine_;
   FrontDesk front_desk_;
   binder::LimitedTransport gpu_transport_;

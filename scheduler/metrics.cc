@@ -1,16 +1,21 @@
 #include "scheduler/metrics.h"
 
+#include <algorithm>
 #include <array>
 #include <map>
 #include <mutex>
+#include <ranges>
 #include <utility>
 #include <vector>
 
+#include <absl/container/flat_hash_map.h>
 #include <prometheus/counter.h>
 #include <prometheus/gauge.h>
 #include <prometheus/histogram.h>
 #include <prometheus/registry.h>
 #include <prometheus/text_serializer.h>
+
+#include "scheduler/use_metrics.h"
 
 namespace muster {
 namespace {
@@ -43,6 +48,14 @@ struct Metrics::Series {
     Counter& foreign;
     std::array<Histogram*, 2> attempt;               // By whether the pod was placed.
     std::array<std::array<Histogram*, 2>, 3> phase;  // By Phase, and whether it succeeded.
+  };
+
+  // A gang whose first members are on their way to being bound.
+  struct GangStart {
+    Name queue;
+    bool declared;
+    absl::Time created;
+    size_t unbound;
   };
 
   explicit Series(const std::string& lease_name)
@@ -131,6 +144,22 @@ struct Metrics::Series {
       &evictions.Add({{"result", "evicted"}}),  &evictions.Add({{"result", "refused"}}),
       &evictions.Add({{"result", "withdrawn"}})};
 
+  Family<Counter>& evicted = counter("muster_evicted_pods_total", "Pods that were evicted, by cause.");
+  Counter& moved = evicted.Add({{"cause", "consolidation"}});
+  std::map<Ground, Counter*> evicted_for = {
+      {Ground::kNone, &evicted.Add({{"cause", "priority"}})},  // As the victim's Event says.
+      {Ground::kPriority, &evicted.Add({{"cause", "priority"}})},
+      {Ground::kLapsed, &evicted.Add({{"cause", "lapsed_gang"}})},
+      {Ground::kOverstay, &evicted.Add({{"cause", "overstay"}})},
+      {Ground::kQuota, &evicted.Add({{"cause", "quota"}})},
+      {Ground::kShare, &evicted.Add({{"cause", "fair_share"}})}};
+  absl::flat_hash_map<std::string, Counter*> causes;  // Of the evictions under way, by UID.
+
+  Family<Counter>& api_requests =
+      counter("muster_api_requests_total", "Requests to the API server, by how they ended.");
+  Family<Counter>& api_errors =
+      counter("muster_api_errors_total", "Requests to the API server that failed, less routine refusals.");
+
   Family<Counter>& foreign_bindings = counter("muster_foreign_bindings_total",
                                               "Pods that named this scheduler, and that someone else bound.");
 
@@ -138,16 +167,24 @@ struct Metrics::Series {
       gauge("muster_config_valid", "0 while the config file is refused and the last good one is in force.")
           .Add({});
 
+  Counter& config_errors =
+      counter("muster_config_errors_total", "Times that a changed config file was refused.").Add({});
   Family<Gauge>& objects_refused =
       gauge("muster_config_objects_refused", "Objects of muster's kinds that are not accepted.");
 
   std::vector<Counter*> dry_run_actions;  // In the order of Action.
+
+  UseMetrics use;
+  absl::flat_hash_set<GangId> may_wait;
+  absl::flat_hash_map<std::string, std::shared_ptr<GangStart>> starts;  // By each member's UID.
 };
 
 Metrics::Metrics(const std::string& lease_name, bool dry_run)
     : series_(std::make_unique<Series>(lease_name)), dry_run_(dry_run) {
   config_read(true);
   for (const char* kind : {"Queue", "SchedulingShard", "SchedulerConfig"}) objects_refused(kind, 0);
+  // Any outage shows here, and the family has a 0 to start from.
+  series_->api_errors.Add({{"verb", "watch"}, {"resource", "pods"}, {"code", "lost"}});
   if (!dry_run) return;
   Family<Counter>& actions =
       series_->counter("muster_dry_run_actions_total", "What a dry run would have done to pods.");
@@ -196,6 +233,65 @@ void Metrics::answered(const Pod& pod, bool bound, absl::Time now) {
       .Observe(absl::ToDoubleSeconds(now - pod.first_attempt));
 }
 
+void Metrics::gangs_changed(std::span<const GangId> gangs) {
+  series_->may_wait.insert(gangs.begin(), gangs.end());
+}
+
+void Metrics::starting(const Gang& gang, std::span<Pod* const> members) {
+  if (dry_run_) return;
+  const absl::Time placed_since = std::ranges::min(members, {}, &Pod::created)->created;
+  absl::Time created = placed_since;
+  for (const Pod* member : gang.members) {
+    if (member->phase != Pod::Phase::kLive || member->leaving()) continue;
+    // These pods replace members of a gang that had started before.
+    if (member->bound_at < placed_since) return;
+    created = std::min(created, member->created);
+  }
+  const Queue& queue = *members.front()->queue;
+  const auto start = std::make_shared<Series::GangStart>(queue.name, queue.declared, created, members.size());
+  for (const Pod* member : members) series_->starts[member->ref.uid] = start;
+}
+
+void Metrics::placement_ended(const PodRef& pod, bool bound, absl::Time now) {
+  const auto entry = series_->starts.extract(pod.uid);
+  if (entry.empty() || !bound) return;
+  auto& [queue, declared, created, unbound] = *entry.mapped();
+  if (--unbound == 0) series_->use.gang_started(queue, declared, now - created);
+}
+
+void Metrics::condemned(const Pod& victim, Ground ground, bool moves) {
+  series_->causes[victim.ref.uid] = moves ? &series_->moved : series_->evicted_for.at(ground);
+}
+
+void Metrics::eviction_ended(const PodRef& victim, bool evicted) {
+  const auto cause = series_->causes.extract(victim.uid);
+  if (evicted && !cause.empty()) cause.mapped()->Increment();
+}
+
+std::vector<GangId> Metrics::gangs_to_survey() {
+  return {std::from_range, std::exchange(series_->may_wait, {})};
+}
+
+void Metrics::surveyed(Findings findings, absl::Time now) {
+  gangs_changed(std::exchange(findings.waiting_gangs, {}));
+  if (dry_run_) findings.uses.clear();
+  series_->use.take(std::move(findings), now);
+}
+
+void Metrics::api_request_ended(std::string_view verb, std::string_view resource, std::string code,
+                                bool failed) {
+  const prometheus::Labels labels = {
+      {"verb", std::string(verb)}, {"resource", std::string(resource)}, {"code", std::move(code)}};
+  series_->api_requests.Add(labels).Increment();
+  if (failed) series_->api_errors.Add(labels).Increment();
+}
+
+void Metrics::describe_build(const std::string& version, const std::string& commit) {
+  series_->gauge("muster_build_info", "1, labelled with what was built.")
+      .Add({{"version", version}, {"commit", commit}})
+      .Set(1);
+}
+
 void Metrics::cycle_ran(const Engine& engine, absl::Duration took) {
   series_->cycles.Observe(absl::ToDoubleSeconds(took));
   const PendingPods& pending = engine.pending();
@@ -213,7 +309,10 @@ void Metrics::would(Action action) { series_->dry_run_actions.at(std::to_underly
 
 void Metrics::bound_by_another(const Name& scheduler) { series_->of(scheduler).foreign.Increment(); }
 
-void Metrics::config_read(bool valid) { series_->config_valid.Set(valid ? 1 : 0); }
+void Metrics::config_read(bool valid) {
+  series_->config_valid.Set(valid ? 1 : 0);
+  if (!valid) series_->config_errors.Increment();
+}
 
 void Metrics::objects_refused(std::string_view kind, int count) {
   series_->objects_refused.Add({{"kind", std::string(kind)}}).Set(count);
@@ -223,8 +322,10 @@ void Metrics::set_leading(bool leading) { series_->leading.Set(leading ? 1 : 0);
 
 void Metrics::serve(const Name& scheduler) { series_->of(scheduler); }
 
-std::string Metrics::render() const {
-  return prometheus::TextSerializer().Serialize(series_->registry.Collect());
+std::string Metrics::render(absl::Time now) const {
+  std::vector<prometheus::MetricFamily> families = series_->registry.Collect();
+  families.append_range(series_->use.collect(now) | std::views::as_rvalue);
+  return prometheus::TextSerializer().Serialize(families);
 }
 
 }  // namespace muster

@@ -5,7 +5,9 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <vector>
 
+#include <absl/time/clock.h>
 #include <absl/time/time.h>
 
 #include "framework/plan.h"
@@ -13,6 +15,8 @@
 #include "scheduler/cycle/observer.h"
 
 namespace muster {
+
+struct Findings;
 
 // As an Observer it belongs to the engine's thread. Any thread may call the rest.
 class Metrics final : public Observer {
@@ -23,14 +27,26 @@ class Metrics final : public Observer {
   explicit Metrics(const std::string& lease_name, bool dry_run = false);
   ~Metrics() override;
 
+  void gangs_changed(std::span<const GangId> gangs) override;
   void turn_began() override;
   void phase_ended(Phase phase, const Pod& pod, bool succeeded) override;
   void attempted(const Pod& pod, bool placed) override;
   void evicting(size_t victims) override;
   void answered(const Pod& pod, bool bound, absl::Time now) override;
+  void starting(const Gang& gang, std::span<Pod* const> members) override;
+  void condemned(const Pod& victim, Ground ground, bool moves) override;
+  void placement_ended(const PodRef& pod, bool bound, absl::Time now) override;
+  void eviction_ended(const PodRef& victim, bool evicted) override;
+
+  // These two are for the engine's thread too, and take turns. The gangs are all that may have a waiting pod.
+  std::vector<GangId> gangs_to_survey();
+  // GPU-seconds grow at the rates that the findings show, until the next.
+  void surveyed(Findings findings, absl::Time now);
 
   void cycle_ran(const Engine& engine, absl::Duration took);
   void settled(const Outcome& outcome);
+  void api_request_ended(std::string_view verb, std::string_view resource, std::string code, bool failed);
+  void describe_build(const std::string& version, const std::string& commit);
   void would(Action action);  // Only in a dry run.
   void bound_by_another(const Name& scheduler);
   void config_read(bool valid);
@@ -41,7 +57,7 @@ class Metrics final : public Observer {
   void serve(const Name& scheduler);
 
   // In Prometheus' text format.
-  std::string render() const;
+  std::string render(absl::Time now = absl::Now()) const;
 
  private:
   struct Series;

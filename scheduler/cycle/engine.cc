@@ -82,6 +82,7 @@ Plan Engine::run(absl::Time now) {
   entitlements.hear(news);
   const std::vector<GangId> changed =
       cluster_.queue_tree().declared().empty() ? std::vector<GangId>() : news.gangs;
+  options_.observer->gangs_changed(news.gangs);
   agenda.hear(std::move(news), now);
 
   const Workbench bench = workbench(now);
@@ -123,7 +124,9 @@ void Engine::settle(const Outcome& outcome, absl::Time now) {
 }
 
 void Engine::settle_placement(const Outcome& outcome, absl::Time now) {
+  options_.observer->placement_ended(outcome.pod, outcome.kind == Outcome::Kind::kBound, now);
   for (const PodRef& dropped : dispatch_.settle(outcome)) {
+    options_.observer->placement_ended(dropped, false, now);
     if (Pod* pod = cluster_.find_pod(dropped.uid); pod != nullptr && pod->planned()) cluster_.release(*pod);
   }
   Pod* pod = cluster_.find_pod(outcome.pod.uid);
@@ -149,6 +152,7 @@ void Engine::settle_placement(const Outcome& outcome, absl::Time now) {
 // The gang that held the room wakes, finds that it no longer comes free, and looks for other victims.
 void Engine::settle_eviction(const Outcome& outcome, absl::Time now) {
   Pod* pod = cluster_.find_pod(outcome.pod.uid);
+  options_.observer->eviction_ended(outcome.pod, outcome.kind == Outcome::Kind::kEvicted);
   if (outcome.kind == Outcome::Kind::kEvicted) evictions_.emplace_back(now + kBudgetsCatchUpIn, outcome.pod);
   if (outcome.kind != Outcome::Kind::kEvicted) moves_.cancel(cluster_, outcome.pod.uid);
   if (pod == nullptr || outcome.kind == Outcome::Kind::kEvicted) return;

@@ -23,7 +23,8 @@ Clearance clearance_of(Vacancy vacancy, VictimRules& rules) {
       if (seat.nominated) {
         clearance.displaced.push_back(seat);
       } else {
-        clearance.victims.emplace_back(seat.pod, rules.explain(*seat.pod));
+        clearance.victims.emplace_back(seat.pod, rules.explain(*seat.pod), std::nullopt,
+                                       rules.ground_for(*seat.pod));
       }
     }
   }

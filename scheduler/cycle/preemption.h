@@ -19,6 +19,7 @@ struct Clearance {
     Pod* pod;
     std::string why;
     std::optional<Seat> destination;  // Of its replacement, if it is only moved.
+    Ground ground = Ground::kNone;
   };
 
   std::vector<Seat> seats;      // Of the gang's members, once the room is free.

@@ -166,7 +166,8 @@ bool Turns::clear_room(Attempt& attempt, const Clearance& clearance) {
   transaction.commit();
   Preemption& preemption = plan_.preemptions.emplace_back();
   for (const Seat& seat : clearance.seats) preemption.nominations.push_back({seat.pod->ref, seat.node->name});
-  for (const auto& [pod, why, destination] : clearance.victims) {
+  for (const auto& [pod, why, destination, ground] : clearance.victims) {
+    bench_.observer.condemned(*pod, ground, destination.has_value());
     bench_.cluster.condemn(*pod);
     preemption.evictions.push_back({pod->ref, pod->controller, why, destination.has_value()});
     if (destination) moves_.begin(bench_.cluster, *destination, bench_.now);
@@ -265,6 +266,7 @@ void Turns::grow(Roster& roster) {
 void Turns::launch(Transaction& transaction, Roster& roster) {
   for (Pod* pod : transaction.placed()) count_attempt(*pod, true);
   const bool required = roster.missing > 0;
+  if (required) bench_.observer.starting(*roster.gang, transaction.placed());
   dispatch_.add(roster.gang->id, {roster.gang->name, transaction.commit(), required && roster.half_bound},
                 required);
 }

@@ -1,0 +1,1 @@
+muster_test(test-metrics muster_daemon muster_test_support)

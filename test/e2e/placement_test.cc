@@ -67,6 +67,9 @@ TEST_CASE_METHOD(Scenario, "a pod's size counts sidecars, init containers, overh
         2, {.name = row.name,
             .memory = "1Gi",
             .extra = spec(std::format(R"("nodeSelector": {{"row": "{}"}}, {})", row.name, row.fields))}));
+    // Before Kubernetes 1.34, the API server drops pod-level requests.
+    if (row.name == std::string_view("pod-level") && api.get("/version")["minor"].as_string() < "34")
+      continue;
     expectations.push_back({.pods = row.name, .bound = 1, .waiting = 1, .says = {"Insufficient memory"}});
   }
   start();

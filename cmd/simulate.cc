@@ -129,6 +129,10 @@ absl::Status run_simulate(const SimulateOptions& options) {
   std::vector<simulate::Result> results;
   for (const Config& config : configs) {
     say(config.notices);
+    if (config.telemetry || !extenders_of(config).empty())
+      say(
+          {"a simulation reads no telemetry and calls no extenders, so it may use nodes that they would "
+           "refuse"});
     results.push_back(run_with_progress(*input, config, context));
     say(results.back().notices);
   }

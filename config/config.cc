@@ -130,11 +130,19 @@ bool reads_workloads(const Config& config) {
   return false;
 }
 
+std::vector<ExtenderConfig> extenders_of(const Config& config) {
+  std::vector<ExtenderConfig> all = config.profile_extenders;
+  all.append_range(config.extenders);
+  return all;
+}
+
 Policy policy_of(const Config& config, std::vector<Name> scheduler_names) {
   Policy policy{.scheduler_names = std::move(scheduler_names),
                 .queues = config.queues,
                 .sharing = config.sharing,
-                .gpu_sharing = config.gpu_sharing};
+                .gpu_sharing = config.gpu_sharing,
+                .intel_gpus = config.intel_gpus};
+  for (const ExtenderConfig& extender : extenders_of(config)) policy.extenders.push_back(extender.spec());
   for (const ShardConfig& shard : config.shards) policy.shards.push_back(shard.spec);
   EvictionPolicy& eviction = policy.eviction;
   if (!config.profiles.empty()) {

@@ -10,6 +10,8 @@
 
 #include <absl/status/statusor.h>
 
+#include "config/extenders.h"
+#include "config/telemetry.h"
 #include "framework/plugin_settings.h"
 #include "framework/policy.h"
 
@@ -55,9 +57,13 @@ struct Config {
   SharingPolicy sharing;
   GpuSharingPolicy gpu_sharing;
   bool consolidate = false;
+  std::optional<TelemetryConfig> telemetry;
+  bool intel_gpus = false;
+  std::vector<ExtenderConfig> extenders;
 
   // Empty without a KubeSchedulerConfiguration. With one, these are the scheduler names to serve.
   std::vector<ProfileConfig> profiles;
+  std::vector<ExtenderConfig> profile_extenders;
   ProcessConfig process;
   std::vector<std::string> notices;  // A line to log for each setting that has no effect, or is unwise.
 
@@ -66,6 +72,9 @@ struct Config {
 
 // Whether some profile spreads pods by their Services and controllers.
 bool reads_workloads(const Config& config);
+
+// The KubeSchedulerConfiguration's, and then the SchedulerConfig's.
+std::vector<ExtenderConfig> extenders_of(const Config& config);
 
 // `scheduler_names` are served unless the config has profiles.
 Policy policy_of(const Config& config, std::vector<Name> scheduler_names);

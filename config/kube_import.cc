@@ -159,11 +159,7 @@ void note_process_settings(const Field& root) {
         note_not_carried(setting, flag == kFlags.end() ? std::string(kNoSetting)
                                                        : absl::StrCat("give muster the flag ", flag->second));
       }
-    } else if (key == "extenders") {
-      for (const Field& extender : field.items()) {
-        note_not_carried(extender, "muster calls no extenders, and may place pods where this one forbids it");
-      }
-    } else if (key != "apiVersion" && key != "kind" && key != "profiles") {
+    } else if (key != "apiVersion" && key != "kind" && key != "profiles" && key != "extenders") {
       note_not_carried(field, kNoSetting);
     }
   }
@@ -173,7 +169,7 @@ void note_process_settings(const Field& root) {
 absl::Status check_outside_profiles(ConfigDocument document, const ConfigContext& context) {
   YamlNode rest = *document.root.node;
   std::erase_if(rest.entries, [](const YamlEntry& entry) {
-    return entry.key == "profiles" || entry.key == "extenders" || entry.key == "leaderElection";
+    return entry.key == "profiles" || entry.key == "leaderElection";
   });
   document.root.node = std::make_shared<YamlNode>(std::move(rest));
   return read_config(std::span(&document, 1), context).status();
@@ -214,9 +210,10 @@ absl::StatusOr<ImportedDocument> import_kube_scheduler(const ConfigDocument& doc
                     found != read.plugins.end() ? found->second : PluginSettings{.enabled = false});
   }
   import_arguments(profile, scorers);
+  const std::vector<ExtenderConfig> extenders = read_extenders(root["extenders"]);
   if (!file.status().ok()) return file.status();
   using enum EvictionPolicy::Scope;
-  return ImportedDocument{scheduler_document(name.text(), scorers, read.preempts ? kAll : kNone),
+  return ImportedDocument{scheduler_document(name.text(), scorers, read.preempts ? kAll : kNone, extenders),
                           file.notices()};
 }
 

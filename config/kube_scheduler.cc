@@ -300,9 +300,7 @@ void read_kube_scheduler_configuration(const Field& document, const ConfigContex
                        "parallelism", "percentageOfNodesToScore", "podInitialBackoffSeconds",
                        "podMaxBackoffSeconds", "enableProfiling", "enableContentionProfiling",
                        "delayCacheUntilActive"});
-  if (!document["extenders"].items().empty()) {
-    document["extenders"].fail("muster calls no extenders, and would place pods where they forbid it");
-  }
+  config.profile_extenders = read_extenders(document["extenders"]);
   note_tuning(document);
   read_leader_election(document["leaderElection"], config.process);
   read_client_connection(document["clientConnection"], config.process);

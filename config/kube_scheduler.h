@@ -12,7 +12,7 @@ namespace muster {
 inline constexpr std::array<std::string_view, 1> kKubeSchedulerApiVersions = {
     "kubescheduler.config.k8s.io/v1"};
 
-// Fills in the config's `profiles` and `process`.
+// Fills in the config's `profiles`, `profile_extenders` and `process`.
 void read_kube_scheduler_configuration(const Field& document, const ConfigContext& context, Config& config);
 
 // The settings that one entry of `pluginConfig` gives, or kube-scheduler's defaults if `args` is not set.

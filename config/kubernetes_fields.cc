@@ -27,9 +27,6 @@ bool is_alphanumeric_with(std::string_view punctuation, std::string_view text) {
          std::ranges::all_of(text, allowed);
 }
 
-// A label's value, unless that is empty, or a key's part after the slash.
-bool is_word(std::string_view text) { return text.size() <= 63 && is_alphanumeric_with("-_.", text); }
-
 bool is_domain(std::string_view text) {
   if (text.size() > 253 || text != absl::AsciiStrToLower(text)) return false;
   const std::vector<std::string_view> parts = absl::StrSplit(text, '.');
@@ -40,8 +37,8 @@ bool is_domain(std::string_view text) {
 Name qualified_name(const Field& field, std::string_view noun, std::string_view text) {
   const size_t slash = text.find('/');
   const bool valid = slash == std::string_view::npos
-                         ? is_word(text)
-                         : is_domain(text.substr(0, slash)) && is_word(text.substr(slash + 1));
+                         ? is_label_word(text)
+                         : is_domain(text.substr(0, slash)) && is_label_word(text.substr(slash + 1));
   if (!valid) {
     field.fail(absl::StrCat(in_quotes(text), " is not a valid ", noun,
                             ": use an optional lower-case domain and '/', then ", kWordRule));
@@ -52,7 +49,7 @@ Name qualified_name(const Field& field, std::string_view noun, std::string_view 
 Name read_label_value(const Field& field) {
   if (!field.is_set()) field.fail("a value is required; write \"\" for an empty label value");
   const std::string_view text = field.text().value_or("");
-  if (!text.empty() && !is_word(text)) {
+  if (!text.empty() && !is_label_word(text)) {
     field.fail(absl::StrCat(in_quotes(text), " is not a valid label value: use ", kWordRule));
   }
   return Name(text);
@@ -143,6 +140,8 @@ int64_t read_amount(const Field& field, const Name& resource) {
 
 }  // namespace
 
+bool is_label_word(std::string_view text) { return text.size() <= 63 && is_alphanumeric_with("-_.", text); }
+
 Field name_in_metadata(const Field& metadata) {
   metadata.allow_only({"name", "namespace", "labels", "annotations", "uid", "resourceVersion", "generation",
                        "generateName", "creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds",
@@ -152,7 +151,7 @@ Field name_in_metadata(const Field& metadata) {
 
 Name read_label_safe_name(const Field& field) {
   const std::string_view text = field.required().text().value_or("");
-  if (!is_word(text)) {
+  if (!is_label_word(text)) {
     field.fail(absl::StrCat(in_quotes(text), " cannot be given in a pod's label: use ", kWordRule));
   }
   return Name(text);
@@ -170,7 +169,7 @@ Name read_scheduler_name(const Field& field) {
 
 Name read_namespace_name(const Field& field) {
   const std::string_view text = field.required().text().value_or("");
-  if (!is_word(text) || !is_domain(text) || text.contains('.')) {
+  if (!is_label_word(text) || !is_domain(text) || text.contains('.')) {
     field.fail(absl::StrCat(in_quotes(text), " is not a valid namespace: use at most 63 lower-case letters, ",
                             "digits or '-', starting and ending with a letter or digit"));
   }
@@ -178,7 +177,7 @@ Name read_namespace_name(const Field& field) {
 }
 
 Name key_as_label_value(const Field& entry) {
-  if (!is_word(entry.key())) {
+  if (!is_label_word(entry.key())) {
     entry.fail(absl::StrCat(in_quotes(entry.key()), " is not a valid label value: use ", kWordRule));
   }
   return Name(entry.key());

@@ -15,6 +15,9 @@ inline constexpr std::array<std::string_view, 6> kSelectorOperators = {"In",    
                                                                        "DoesNotExist", "Gt",    "Lt"};
 inline constexpr size_t kLabelOperators = 4;
 
+// Whether it can be a label's value that is not empty, or the part of a key after the slash.
+bool is_label_word(std::string_view text);
+
 // Accepts an object's whole metadata, as kubectl prints it, and returns the name's field.
 Field name_in_metadata(const Field& metadata);
 

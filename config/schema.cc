@@ -6,7 +6,9 @@
 #include <absl/log/check.h>
 #include <absl/strings/str_cat.h>
 
+#include "config/extenders.h"
 #include "config/kubernetes_fields.h"
+#include "config/telemetry.h"
 
 namespace muster {
 namespace {
@@ -29,10 +31,6 @@ Schema namespace_schema() { return Schema::text(63, whole_text(kDnsLabelPattern)
 Schema label_key_schema() {
   return Schema::text(
       317, whole_text(absl::StrCat("(", kDnsLabelPattern, "([.]", kDnsLabelPattern, ")*/)?", kWordPattern)));
-}
-
-Schema duration_schema(std::string_view or_else = "") {
-  return Schema::text(64, whole_text(absl::StrCat(kDurationPattern, or_else)));
 }
 
 Schema positive_duration_schema() {
@@ -152,6 +150,10 @@ void allow_only(const Field& field, const Schema& object) {
   field.allow_only(keys);
 }
 
+Schema duration_schema(std::string_view or_else) {
+  return Schema::text(64, whole_text(absl::StrCat(kDurationPattern, or_else)));
+}
+
 const Schema& queue_schema() {
   static const Schema kSchema = Schema::object({
       amounts_schema().as("quota", "Guaranteed, and lent while idle."),
@@ -198,6 +200,9 @@ Schema scheduler_schema(std::span<const PluginTraits> plugins) {
       Schema::boolean().as("consolidate", "Preemptible pods are moved so that a waiting gang fits."),
       duration_schema().as("reclaimDelay",
                            "How long reclaim waits after a Queue object changes. Default: 5s."),
+      telemetry_schema().as("telemetry", "Keeps pods off nodes, ranks nodes and labels them, by metrics."),
+      Schema::boolean().as("intelGpus", "Fits requests for gpu.intel.com resources card by card."),
+      extenders_schema().as("extenders", "As in a KubeSchedulerConfiguration."),
   });
 }
 

@@ -61,6 +61,9 @@ struct Schema {
 // Refuses a key that is none of the object's fields.
 void allow_only(const Field& field, const Schema& object);
 
+// `or_else` is a pattern for other values, after a `|`.
+Schema duration_schema(std::string_view or_else = "");
+
 // Each is the `spec` of a kind.
 const Schema& queue_schema();
 Schema shard_schema(std::span<const PluginTraits> plugins);

@@ -104,7 +104,10 @@ Config read_scheduler(const Field& spec, std::span<const PluginTraits> plugins) 
           .gang_grace_period = spec["gangGracePeriod"].duration(),
           .sharing = read_sharing(spec),
           .gpu_sharing = read_gpu_sharing(spec["plugins"], schema["plugins"]),
-          .consolidate = spec["consolidate"].boolean().value_or(false)};
+          .consolidate = spec["consolidate"].boolean().value_or(false),
+          .telemetry = read_telemetry(spec["telemetry"]),
+          .intel_gpus = spec["intelGpus"].boolean().value_or(false),
+          .extenders = read_extenders(spec["extenders"])};
 }
 
 void take_scheduler_settings(Config& config, const Config& scheduler) {
@@ -114,6 +117,9 @@ void take_scheduler_settings(Config& config, const Config& scheduler) {
   config.sharing = scheduler.sharing;
   config.gpu_sharing = scheduler.gpu_sharing;
   config.consolidate = scheduler.consolidate;
+  config.telemetry = scheduler.telemetry;
+  config.intel_gpus = scheduler.intel_gpus;
+  config.extenders = scheduler.extenders;
 }
 
 }  // namespace muster

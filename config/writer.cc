@@ -7,6 +7,7 @@
 #include <ranges>
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/escaping.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 #include <absl/strings/strip.h>
@@ -70,6 +71,40 @@ std::string yaml_plugin(std::string_view name, const PluginSettings& settings) {
   if (settings.weight) fields.push_back(absl::StrCat("weight: ", *settings.weight));
   if (settings.strategy) fields.push_back("strategy: " + yaml_text(*settings.strategy));
   return absl::StrCat("    ", yaml_text(name), ": {", absl::StrJoin(fields, ", "), "}");
+}
+
+std::string yaml_extender(const ExtenderConfig& extender) {
+  const PeerAddress& peer = extender.peer;
+  std::string out = absl::StrCat("    - urlPrefix: ", yaml_text(peer.url), "\n");
+  const auto line = [&](bool applies, const auto&... parts) {
+    if (applies) absl::StrAppend(&out, "      ", parts..., "\n");
+  };
+  const auto text = [&](std::string_view key, const std::string& value) {
+    line(!value.empty(), key, ": ", yaml_text(value));
+  };
+  text("filterVerb", extender.filter_verb);
+  text("prioritizeVerb", extender.prioritize_verb);
+  text("bindVerb", extender.bind_verb);
+  text("preemptVerb", extender.preempt_verb);
+  line(extender.weight != 0, "weight: ", extender.weight);
+  line(extender.timeout != ExtenderConfig().timeout, "httpTimeout: ", absl::FormatDuration(extender.timeout));
+  line(extender.caches_nodes, "nodeCacheCapable: true");
+  line(extender.ignorable, "ignorable: true");
+  line(!extender.managed_resources.empty(), "managedResources:");
+  for (const Name& resource : extender.managed_resources) {
+    line(true, "  - {name: ", yaml_text(resource.text()),
+         std::ranges::contains(extender.ignored_resources, resource) ? ", ignoredByScheduler: true}" : "}");
+  }
+  line(peer != PeerAddress{.url = peer.url}, "tlsConfig:");
+  line(peer.insecure, "  insecure: true");
+  text("  serverName", peer.server_name);
+  text("  caFile", peer.ca_file);
+  text("  certFile", peer.certificate_file);
+  text("  keyFile", peer.key_file);
+  text("  caData", absl::Base64Escape(peer.ca));
+  text("  certData", absl::Base64Escape(peer.certificate));
+  text("  keyData", absl::Base64Escape(peer.key));
+  return out;
 }
 
 std::string_view scope_word(EvictionPolicy::Scope scope) {
@@ -190,10 +225,12 @@ std::string queue_document(const QueueSpec& queue) {
 }
 
 std::string scheduler_document(std::string_view name, const PluginSettingsByName& plugins,
-                               EvictionPolicy::Scope evict) {
+                               EvictionPolicy::Scope evict, std::span<const ExtenderConfig> extenders) {
   std::string out = absl::StrCat(document_head("SchedulerConfig", name),
                                  "spec:\n  evict: ", scope_word(evict), "\n  plugins:\n");
   for (const auto& [plugin, settings] : plugins) absl::StrAppend(&out, yaml_plugin(plugin, settings), "\n");
+  if (!extenders.empty()) out += "  extenders:\n";
+  for (const ExtenderConfig& extender : extenders) out += yaml_extender(extender);
   return out;
 }
 
@@ -222,6 +259,10 @@ std::string defaults_document(std::span<const PluginTraits> plugins, const Plugi
         "A duration in which a queue's past use fades by half. With null, past use does not count.");
   field("reclaimDelay", absl::FormatDuration(sharing.reclaim_delay),
         "How long reclaim waits after a Queue object changes, for the changes that may follow.");
+  field("telemetry", "null", "Rules that keep pods off nodes, rank nodes and label them, by metrics.");
+  field("intelGpus", yaml_flag(policy.intel_gpus),
+        "With true, requests for Intel GPUs are fitted card by card.");
+  field("extenders", "[]", "Scheduler extenders, as in a KubeSchedulerConfiguration.");
   out +=
       "  # A guard enforces a constraint, and is always on. A score ranks the nodes that pass, in "
       "proportion\n"

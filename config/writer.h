@@ -16,7 +16,7 @@ std::string yaml_text(std::string_view text);
 std::string queue_document(const QueueSpec& queue);
 // A SchedulerConfig that sets only these.
 std::string scheduler_document(std::string_view name, const PluginSettingsByName& plugins,
-                               EvictionPolicy::Scope evict);
+                               EvictionPolicy::Scope evict, std::span<const ExtenderConfig> extenders);
 // A SchedulerConfig with a comment on every field. `defaults` has an entry for each of `plugins`.
 std::string defaults_document(std::span<const PluginTraits> plugins, const PluginSettingsByName& defaults);
 

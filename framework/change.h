@@ -14,6 +14,7 @@
 #include "framework/node.h"
 #include "framework/pod.h"
 #include "framework/storage.h"
+#include "framework/telemetry.h"
 #include "framework/workloads.h"
 
 namespace muster {
@@ -33,8 +34,9 @@ struct RuntimeClassInfo {
 };
 
 template <typename... Infos>
-using ChangeWithParts = std::variant<Set<Infos>..., Remove<Infos>..., Replace<Infos>..., StorageChange,
-                                     DeviceChange, WorkloadChange, BudgetChange, DeclarationChange>;
+using ChangeWithParts =
+    std::variant<Set<Infos>..., Remove<Infos>..., Replace<Infos>..., StorageChange, DeviceChange,
+                 WorkloadChange, BudgetChange, DeclarationChange, TelemetryChange>;
 
 using Change = ChangeWithParts<PodInfo, NodeInfo, NamespaceInfo, RuntimeClassInfo>;
 

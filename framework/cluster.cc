@@ -47,6 +47,7 @@ void Cluster::apply(Change change) {
                             [&](WorkloadChange& part) { workloads_.apply(part, news_); },
                             [&](BudgetChange& part) { budgets_.apply(std::move(part), news_); },
                             [&](DeclarationChange& part) { declare(part); },
+                            [&](TelemetryChange& part) { observe(std::move(part.latest)); },
                             [&]<typename Info>(Set<Info>& one) { set(std::move(one.info)); },
                             [&]<typename Info>(Remove<Info>& one) { remove(one.info); },
                             [&]<typename Info>(Replace<Info>& kind) { replace(std::move(kind.all)); }},
@@ -64,7 +65,13 @@ std::vector<Change> Cluster::contents() const {
   changes.append_range(storage_.contents() | std::views::as_rvalue);
   changes.append_range(devices_.contents() | std::views::as_rvalue);
   changes.append_range(workloads_.contents() | std::views::as_rvalue);
+  if (telemetry_ != nullptr) changes.emplace_back(TelemetryChange{telemetry_});
   return changes;
+}
+
+void Cluster::observe(std::shared_ptr<const Telemetry> latest) {
+  if (telemetry_ == nullptr || !latest->rules_as(*telemetry_)) news_.announce(telemetry_changed_);
+  telemetry_ = std::move(latest);
 }
 
 void Cluster::declare(DeclarationChange& change) {
@@ -218,6 +225,7 @@ void Cluster::set(PodInfo info) {
     node = old_node;  // Its binding may be on the way.
   }
   if (!pod.gpus.empty()) pod.reservation.gpus.clear();
+  if (!pod.cards.empty()) pod.reservation.cards.clear();
   if (!pod.keeps_gpu) pod.goes_with_sharers = pod.abandoned = false;
   if (node != old_node || (pod.nominated && !pod.bound_node.empty())) {
     pod.reservation = {};

@@ -81,6 +81,11 @@ class Cluster {
   const Workloads& workloads() const { return workloads_; }
   const Budgets& budgets() const { return budgets_; }
   const Declarations& declarations() const { return declarations_; }
+  // Null while there is none.
+  const Telemetry* telemetry() const { return telemetry_.get(); }
+  // Announced when a verdict changes, and not when only a value does.
+  const Topic& telemetry_changed() const { return telemetry_changed_; }
+  Horizon horizon() const { return horizon_; }
   const auto& pods() const { return pods_; }
   const auto& queues() const { return queues_.by_name(); }
   const QueueTree& queue_tree() const { return queues_; }
@@ -119,6 +124,7 @@ class Cluster {
   };
 
   void declare(DeclarationChange& change);
+  void observe(std::shared_ptr<const Telemetry> latest);
   void set(PodInfo info);
   bool absorb(Pod& pod, const PodInfo& info);
   void remove(const PodInfo& info);
@@ -178,6 +184,8 @@ class Cluster {
   Workloads workloads_;
   Budgets budgets_;
   Declarations declarations_;
+  std::shared_ptr<const Telemetry> telemetry_;
+  Topic telemetry_changed_;
   DemandTally tally_;
   Demand demand_;
   uint64_t demand_version_ = 0;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include <absl/strings/numbers.h>
+#include <absl/strings/strip.h>
 
 #include "framework/pod.h"
 
@@ -40,6 +41,24 @@ void enter_share(Node& node, const GpuId& id, const Pod& pod) {
   gpu->exposed = gpu->exposed || (gpu->lacks_keeper && pod.has_gpu_ids);
 }
 
+void enter_cards(Node& node, const Pod& pod, const CardRequest& request) {
+  auto entry = [&](int32_t card) -> SharedCard& {
+    const auto found = std::ranges::find(node.shared_cards, card, &SharedCard::card);
+    return found != node.shared_cards.end() ? *found : node.shared_cards.emplace_back(card);
+  };
+  for (int32_t index = 0; index < std::ssize(request.containers); ++index) {
+    ContainerCards unplaced = request.containers[index];
+    for (const CardGrant& grant : pod.held_cards()) {
+      if (grant.container != index) continue;
+      add_card_amounts(entry(grant.card).used, unplaced.each);
+      entry(grant.card).tiles |= grant.tiles;
+      --unplaced.cards;
+    }
+    unplaced.each[kI915] = unplaced.each[kXe] = 0;  // The node's totals bound these.
+    if (unplaced.cards > 0) add_card_amounts(entry(SharedCard::kUnknown).used, unplaced.each);
+  }
+}
+
 Resources taken_by_ledger(const Node& node) {
   return {{kSharedGpu, std::ssize(node.shared_gpus)},
           {kPods, std::ranges::count_if(node.shared_gpus, &SharedGpu::lacks_keeper)}};
@@ -50,7 +69,9 @@ Resources taken_by_ledger(const Node& node) {
 void recount_shared_gpus(Node& node) {
   node.requested.add(taken_by_ledger(node), -1);
   node.shared_gpus.clear();
+  node.shared_cards.clear();
   for (const Pod* pod : node.pods) {
+    if (const auto& request = pod->shape->cards) enter_cards(node, *pod, *request);
     if (pod->shape->share.devices == 0 || pod->goes_with_sharers) continue;
     for (const GpuId& id : pod->held_gpus()) enter_share(node, id, *pod);
   }
@@ -119,6 +140,21 @@ int64_t shares_that_fit(const GpuShare& share, const Node& node, Int128 freed) {
   for (const SharedGpu& gpu : node.shared_gpus)
     copies += is_open(gpu, share, node) ? copies_on(gpu, share, node) : 0;
   return copies / share.devices;
+}
+
+void add_card_amounts(CardAmounts& total, const CardAmounts& more) {
+  for (size_t i = 0; i < total.size(); ++i) total[i] += std::min(more[i], kUncountable - total[i]);
+}
+
+std::optional<int32_t> number_after(std::string_view prefix, std::string_view text) {
+  int32_t number = 0;
+  const bool valid = absl::ConsumePrefix(&text, prefix) && absl::SimpleAtoi(text, &number) && number >= 0;
+  return valid ? std::optional(number) : std::nullopt;
+}
+
+uint64_t tile_named(std::string_view text) {
+  const int32_t tile = number_after("gt", text).value_or(kMaxTiles);
+  return tile < kMaxTiles ? uint64_t{1} << tile : 0;
 }
 
 }  // namespace muster

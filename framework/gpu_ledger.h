@@ -2,14 +2,17 @@
 // summed apart, and compared without a division.
 #pragma once
 
+#include <optional>
 #include <span>
+#include <string_view>
 #include <vector>
 
 #include "framework/node.h"
 
 namespace muster {
 
-// Works out the ledger afresh from the node's pods, and counts each of its devices as one requested GPU.
+// Works out the ledger afresh from the node's pods, Intel's cards included. Each other device in it counts
+// as one requested GPU.
 void recount_shared_gpus(Node& node);
 
 // From the label of NVIDIA's feature discovery. 0 without it.
@@ -38,5 +41,12 @@ std::vector<GpuId> take_gpus(std::span<const GpuOption> chosen, const Node& node
 
 // How many pods with this share fit at most, with `freed` whole GPUs more.
 int64_t shares_that_fit(const GpuShare& share, const Node& node, Int128 freed);
+
+// Saturates.
+void add_card_amounts(CardAmounts& total, const CardAmounts& more);
+// 3 from `card` and `card3`.
+std::optional<int32_t> number_after(std::string_view prefix, std::string_view text);
+// The bit of a tile such as `gt1`, or 0.
+uint64_t tile_named(std::string_view text);
 
 }  // namespace muster

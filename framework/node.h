@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "framework/gpu_cards.h"
 #include "framework/gpu_share.h"
 #include "framework/labels.h"
 #include "framework/pools.h"
@@ -49,6 +50,7 @@ struct Node : NodeInfo {
   std::vector<SharedGpu>
       shared_gpus;         // Each counts as one GPU in `requested`, and in `leaving` for each sharer.
   int64_t gpu_memory = 0;  // Of one device, in bytes. 0 if unknown.
+  std::vector<SharedCard> shared_cards;
 
   // Below 0 if the node has shrunk, or another scheduler has overfilled it.
   Int128 free(const Name& resource) const { return allocatable[resource] - requested[resource]; }

@@ -172,7 +172,7 @@ void NodeTable::add_pod(Node& node, Pod& pod) {
   node.nominated += pod.nominated ? 1 : 0;
   node.requested.add(pod.shape->requests);
   node.scoring_requested.add(pod.shape->scoring_requests);
-  if (pod.shape->share.devices > 0) recount_shared_gpus(node);
+  if (pod.shape->shares_devices()) recount_shared_gpus(node);
   journal_.record(node.id);
 }
 
@@ -182,7 +182,7 @@ void NodeTable::remove_pod(Node& node, Pod& pod) {
   node.nominated -= pod.nominated ? 1 : 0;
   node.requested.add(pod.shape->requests, -1);
   node.scoring_requested.add(pod.shape->scoring_requests, -1);
-  if (pod.shape->share.devices > 0) recount_shared_gpus(node);
+  if (pod.shape->shares_devices()) recount_shared_gpus(node);
   journal_.record(node.id);
 }
 

@@ -8,6 +8,8 @@
 #include <string>
 #include <vector>
 
+#include "framework/extender.h"
+#include "framework/news.h"
 #include "framework/pod.h"
 
 namespace muster {
@@ -53,15 +55,43 @@ struct RecentUse {
   bool operator==(const RecentUse&) const = default;
 };
 
+// A question for a pod's extenders: which of these nodes may it have, and which is best? Each gets one
+// ExtenderAnswer.
+struct Consultation {
+  GangId gang = 0;
+  uint64_t round = 0;
+  PodRef pod;
+  ExtenderSet extenders = 0;
+  std::shared_ptr<const std::vector<Name>> nodes;
+  // Or else: may it have the one node, once these victims have left it?
+  bool evicts = false;
+  std::vector<PodRef> victims;
+  ExtenderSet relieved = 0;  // Those that manage a resource which the victims would free.
+};
+
+struct ExtenderAnswer {
+  GangId gang = 0;
+  uint64_t round = 0;
+  std::string uid;
+  bool evicts = false;
+  Advice advice;
+
+  static ExtenderAnswer to(const Consultation& question, Advice advice) {
+    return {question.gang, question.round, question.pod.uid, question.evicts, std::move(advice)};
+  }
+};
+
 struct Plan {
   std::vector<Start> starts;
   std::vector<Report> reports;
   std::vector<ClaimRelease> claim_releases;
   std::vector<Preemption> preemptions;
   std::optional<RecentUse> recent_use;  // To keep for the next leader.
+  std::vector<Consultation> consultations;
 
   bool empty() const {
-    return starts.empty() && reports.empty() && claim_releases.empty() && preemptions.empty() && !recent_use;
+    return starts.empty() && reports.empty() && claim_releases.empty() && preemptions.empty() &&
+           !recent_use && consultations.empty();
   }
 };
 

@@ -20,6 +20,7 @@
 
 namespace muster {
 
+struct Advice;
 struct Gang;
 struct Membership;
 struct Node;
@@ -141,6 +142,7 @@ struct PodInfo {
   bool names_gpu_groups = false;      // It has kGpuGroupsAnnotation.
   bool has_gpu_ids = false;           // It is bound, and its container was given real devices.
   bool placeholder = false;           // The cycle made it up, to hold room for a pod that is to come.
+  std::vector<CardGrant> cards;       // If it is bound: its Intel cards.
 
   // Why muster cannot schedule this pod as written: a malformed key, or a rule that it cannot check.
   std::string invalid;
@@ -155,6 +157,8 @@ struct Reservation {
   DeviceChoices devices;
   std::vector<GpuId> gpus;
   bool keeps_gpus = false;  // Each needs a reservation pod.
+  std::vector<CardGrant> cards;
+  Name bound_by;  // The URL of the extender that binds the pod, if one does.
 
   bool operator==(const Reservation&) const = default;
 };
@@ -191,6 +195,7 @@ struct Pod : PodInfo {
 
   // What a Plan last said of this pod, while it waits.
   std::shared_ptr<const Wait> reported;
+  std::shared_ptr<const Advice> advice;  // Of the extenders that manage it.
   int attempts = 0;
   absl::Time first_attempt;
   int refusals = 0;             // Of its bindings.
@@ -207,6 +212,9 @@ struct Pod : PodInfo {
   bool departing() const { return leaving() && !overdue; }
   PodLoad load() const { return {shape->requests, gpu_share}; }
   const std::vector<GpuId>& held_gpus() const { return reservation.gpus.empty() ? gpus : reservation.gpus; }
+  const std::vector<CardGrant>& held_cards() const {
+    return reservation.cards.empty() ? cards : reservation.cards;
+  }
   // Adds the most that its going could free on its node.
   void add_footprint(Usage& usage, int sign = 1) const {
     usage.add(shape->requests, sign);

@@ -7,6 +7,7 @@
 
 #include <absl/time/time.h>
 
+#include "framework/extender.h"
 #include "framework/labels.h"
 #include "framework/resources.h"
 
@@ -112,6 +113,8 @@ struct Policy {
   EvictionPolicy eviction;
   SharingPolicy sharing;
   GpuSharingPolicy gpu_sharing;
+  bool intel_gpus = false;
+  std::vector<ExtenderSpec> extenders;
 
   bool operator==(const Policy&) const = default;
 };

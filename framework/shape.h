@@ -6,6 +6,7 @@
 #include <optional>
 #include <vector>
 
+#include "framework/gpu_cards.h"
 #include "framework/gpu_share.h"
 #include "framework/labels.h"
 #include "framework/resources.h"
@@ -38,7 +39,10 @@ struct Shape {
   // The live RuntimeClass's node selector. The Cluster fills it in.
   Labels runtime_class_selector;
   GpuShare share;  // A pod that has one requests no whole GPU.
+  std::optional<CardRequest> cards;
 
+  // Whether the pod counts in its node's ledger of shared devices.
+  bool shares_devices() const { return share.devices > 0 || cards; }
   bool selects(const Name& node_name, const Labels& node_labels) const {
     return node_labels.includes(node_selector) &&
            (!node_affinity || node_affinity->matches(node_name, node_labels));
@@ -48,7 +52,8 @@ struct Shape {
   template <typename Hash>
   friend Hash AbslHashValue(Hash hash, const Shape& s) {
     return Hash::combine(std::move(hash), s.requests, s.scoring_requests, s.node_selector, s.node_affinity,
-                         s.tolerations, s.host_ports, s.runtime_class, s.runtime_class_selector, s.share);
+                         s.tolerations, s.host_ports, s.runtime_class, s.runtime_class_selector, s.share,
+                         s.cards);
   }
 };
 

@@ -82,8 +82,32 @@ void choose_tie_breaker(Profile& profile) {
     profile.tie_breaker = fit->scorer;
 }
 
+// These have fields of their own in the config, and cost nothing while those are absent.
+void add_integrations(const Config& config, Profile& profile) {
+  if (config.intel_gpus) {
+    profile.add(std::make_unique<IntelGpus>(), 0, "IntelGpus");
+  } else {
+    profile.add(std::make_unique<WholeIntelGpus>(), 0, "IntelGpus");
+  }
+  if (config.telemetry)
+    profile.add(std::make_unique<TelemetryRules>(), config.telemetry->weight, "Telemetry");
+  if (!extenders_of(config).empty()) profile.add(std::make_unique<ExtenderAdvice>(), 1, "Extenders");
+}
+
+// No node offers these, or someone else counts them.
+void ignore_resources(const Config& config, PluginSettings& settings) {
+  std::vector<Name> ignored;
+  if (config.telemetry) ignored.emplace_back("telemetry/scheduling");
+  for (const ExtenderConfig& extender : extenders_of(config))
+    ignored.append_range(extender.ignored_resources);
+  if (ignored.empty()) return;
+  if (!settings.arguments) settings.arguments.emplace();
+  settings.arguments->ignored_resources.append_range(ignored);
+}
+
 // Later layers lie over earlier ones. Over a profile of kube-scheduler's, only what is named scores.
-Profile make_profile(std::initializer_list<const PluginSettingsByName*> layers, bool only_named) {
+Profile make_profile(const Config& config, std::initializer_list<const PluginSettingsByName*> layers,
+                     bool only_named) {
   Profile profile;
   for (const Entry& entry : entries()) {
     PluginSettings settings;
@@ -94,12 +118,14 @@ Profile make_profile(std::initializer_list<const PluginSettingsByName*> layers, 
       settings.overlay(found->second);
       by_default = true;
     }
+    if (entry.traits.name == "NodeResourcesFit") ignore_resources(config, settings);
     const bool enabled = settings.enabled.value_or(by_default);
     if (enabled || entry.traits.guards)
       profile.add(entry.make(settings, profile),
                   enabled ? settings.weight.value_or(std::max(entry.weight, 1)) : 0, entry.traits.name);
   }
   choose_tie_breaker(profile);
+  add_integrations(config, profile);
   return profile;
 }
 
@@ -112,17 +138,18 @@ std::span<const PluginTraits> plugin_traits() {
 }
 
 Profiles make_profiles(const Config& config) {
-  Profiles profiles{.base = make_profile({&config.plugins}, false)};
+  Profiles profiles{.base = make_profile(config, {&config.plugins}, false)};
   for (const ShardConfig& shard : config.shards) {
     if (!shard.plugins.empty())
-      profiles.by_shard[shard.spec.name] = make_profile({&config.plugins, &shard.plugins}, false);
+      profiles.by_shard[shard.spec.name] = make_profile(config, {&config.plugins, &shard.plugins}, false);
   }
   for (const ProfileConfig& profile : config.profiles) {
     std::map<Name, Profile>& by_shard = profiles.by_scheduler[profile.scheduler];
-    by_shard[Name()] = make_profile({&profile.plugins, &config.plugins}, true);
+    by_shard[Name()] = make_profile(config, {&profile.plugins, &config.plugins}, true);
     for (const ShardConfig& shard : config.shards) {
       if (!shard.plugins.empty())
-        by_shard[shard.spec.name] = make_profile({&profile.plugins, &config.plugins, &shard.plugins}, true);
+        by_shard[shard.spec.name] =
+            make_profile(config, {&profile.plugins, &config.plugins, &shard.plugins}, true);
     }
   }
   return profiles;

@@ -40,7 +40,9 @@ Leader::Leader(Services services, Role role, const Config& config)
                      [this](const Name& scheduler) { services_.metrics.bound_by_another(scheduler); }),
       dry_run_(services_.metrics),
       engine_(policy_of(config, role_.scheduler_names), make_profiles(config),
-              {.served_shards = role_.shards, .observer = &services_.metrics},
+              {.served_shards = role_.shards,
+               .observer = &services_.metrics,
+               .consults_extenders = !role_.dry_run},
               [this](const Engine& engine, Plan plan, absl::Duration took) {
                 services_.metrics.cycle_ran(engine, took);
                 surveyor_.note_change();
@@ -55,10 +57,17 @@ Leader::Leader(Services services, Role role, const Config& config)
                         [this] { return may_write(); }),
       stand_ins_(services_.transport, services_.loop, role_.shards,
                  std::bind_front(&Leader::survey_sharers, this), [this] { return may_write(); }),
+      extenders_(services_.loop, services_.transport,
+                 [this](ExtenderAnswer answer) {
+                   engine_.post([answer = std::move(answer)](Engine& engine) mutable {
+                     engine.advise(std::move(answer));
+                   });
+                 }),
       binder_(services_.transport, services_.loop,
               {.controller = policy_of(config, role_.scheduler_names).scheduler_names.front().str(),
                .identity = role_.identity,
-               .identify_gpu = std::bind_front(&GpuReservations::identify, &gpu_reservations_)},
+               .identify_gpu = std::bind_front(&GpuReservations::identify, &gpu_reservations_),
+               .delegate = std::bind_front(&Extenders::bind, &extenders_)},
               [this](Outcome outcome) {
                 services_.metrics.settled(outcome);
                 gpu_reservations_.settle(outcome);
@@ -84,7 +93,27 @@ void Leader::prepare_for(const Config& config) {
   if (volcano_phases_) volcano_phases_->serve(names);
   gpu_reservations_.configure(policy);
   stand_ins_.configure(policy);
+  if (!role_.dry_run) extenders_.configure(extenders_of(config));
+  follow_telemetry(config.telemetry);
   keep_usage(config.sharing.usage_half_life.has_value());
+}
+
+// The first cycle waits for the first metrics, or a new leader would fill the nodes that the last avoided.
+void Leader::follow_telemetry(const std::optional<TelemetryConfig>& config) {
+  if (config && !telemetry_) {
+    awaits_telemetry_ = true;
+    const auto publish = [this](TelemetryChange change) {
+      engine_.post([change = std::move(change)](Engine& engine) { engine.apply(change); });
+    };
+    const auto ready = [this] {
+      awaits_telemetry_ = false;
+      start_when_ready();
+    };
+    telemetry_.emplace(
+        services_.loop, services_.transport,
+        TelemetryWatch::Callbacks{publish, [this] { return !role_.dry_run && may_write(); }, ready});
+  }
+  if (telemetry_) telemetry_->configure(config);
 }
 
 void Leader::keep_usage(bool keep) {
@@ -134,7 +163,7 @@ void Leader::hear_foreign_queues(Change change) {
 }
 
 void Leader::start_when_ready() {
-  if (!informers_.synced() || awaits_usage_ || std::exchange(started_, true)) return;
+  if (!informers_.synced() || awaits_usage_ || awaits_telemetry_ || std::exchange(started_, true)) return;
   engine_.post([](Engine& engine) {
     LOG(INFO) << "Scheduling, with " << engine.cluster().nodes().count() << " nodes and "
               << engine.cluster().pods().size() << " pods in the cluster";
@@ -204,6 +233,9 @@ void Leader::carry_out(Plan plan) {
   // After a long pause, the Lease may have run out before its timer has had a turn.
   if (!services_.still_leading()) return;
   if (usage_ && plan.recent_use) usage_->save(*std::exchange(plan.recent_use, std::nullopt));
+  for (Consultation& question : std::exchange(plan.consultations, {})) {
+    if (!draining_) extenders_.consult(std::move(question));
+  }
   gpu_reservations_.expect(plan);
   binder_.submit(std::move(plan));
 }

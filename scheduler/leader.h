@@ -8,18 +8,20 @@
 
 #include "config/config.h"
 #include "scheduler/binder/binder.h"
-#include "scheduler/binder/limited_transport.h"
 #include "scheduler/cache/informers.h"
+#include "scheduler/controllers/extenders.h"
 #include "scheduler/controllers/foreign_binds.h"
 #include "scheduler/controllers/gpu_reservations.h"
 #include "scheduler/controllers/object_statuses.h"
 #include "scheduler/controllers/stand_ins.h"
+#include "scheduler/controllers/telemetry_watch.h"
 #include "scheduler/controllers/usage_store.h"
 #include "scheduler/controllers/volcano_phases.h"
 #include "scheduler/dry_run.h"
 #include "scheduler/engine_thread.h"
 #include "scheduler/front_desk.h"
 #include "scheduler/kube/event_loop.h"
+#include "scheduler/kube/limited_transport.h"
 #include "scheduler/metrics.h"
 #include "scheduler/surveyor.h"
 
@@ -66,6 +68,7 @@ class Leader {
 
   void prepare_for(const Config& config);
   void keep_usage(bool keep);
+  void follow_telemetry(const std::optional<TelemetryConfig>& config);
   void hear(Change change);
   void hear_foreign_queues(Change change);
   void start_when_ready();
@@ -80,6 +83,7 @@ class Leader {
   Config config_;
   NextConfig next_config_;
   bool awaits_usage_ = false;
+  bool awaits_telemetry_ = false;
   bool started_ = false;
   bool draining_ = false;
   const ForeignBinds foreign_binds_;  // These three come before the engine's thread, which uses them.
@@ -87,12 +91,14 @@ class Leader {
   Surveyor surveyor_{services_.loop, services_.metrics, role_.shards};
   EngineThread engine_;
   FrontDesk front_desk_;
-  binder::LimitedTransport gpu_transport_;
+  kube::LimitedTransport gpu_transport_;
   GpuReservations gpu_reservations_;  // These two hear nothing in a dry run.
   StandIns stand_ins_;
+  Extenders extenders_;
   Binder binder_;
   std::optional<VolcanoPhases> volcano_phases_;  // Until the drain, and never in a dry run.
   std::optional<UsageStore> usage_;
+  std::optional<TelemetryWatch> telemetry_;  // From the first config that has any.
   ObjectStatuses statuses_;
   Informers informers_;
 };

@@ -54,13 +54,12 @@ bool is_annotation_key(std::string_view key) {
   return key.size() <= 63 && is_word(key, "-_.");
 }
 
-BindCall::BindCall(kube::Transport& transport, kube::Clock& clock, Placement placement, bool dry_run,
-                   std::function<void()> on_change)
-    : transport_(transport),
-      clock_(clock),
+BindCall::BindCall(const Context& context, Placement placement, bool dry_run)
+    : context_(context),
+      clock_(context.clock),
       placement_(std::move(placement)),
       dry_run_(dry_run),
-      on_change_(std::move(on_change)) {}
+      uses_cards_(!dry_run && !placement_.reservation.cards.empty()) {}
 
 bool BindCall::may_land() const {
   return can_land_until_.has_value() || (!dry_run_ && !checking_ && state_ == State::kSending);
@@ -70,14 +69,46 @@ void BindCall::send() {
   state_ = State::kSending;
   if (checking_) {
     send_check();
-  } else {
+  } else if (!dry_run_ && !placement_.reservation.bound_by.empty()) {
+    delegate();
+  } else if (has_turn()) {
     send_binding();
+  } else {
+    state_ = State::kResting;
   }
 }
 
+// Intel's device plugin pairs the kubelet's calls with pods by their timestamps, so those must rise in the
+// order in which a node's pods are bound.
+bool BindCall::has_turn() {
+  return !uses_cards_ || turn_ || context_.turnstile.enter(placement_.node, turn_.emplace(), [this] {
+    state_ = State::kReady;
+    context_.on_change();
+  });
+}
+
+// It holds no slot meanwhile, and is never repeated. Whatever the extender says, the pod itself decides.
+void BindCall::delegate() {
+  state_ = State::kResting;
+  can_land_until_ = absl::InfiniteDuration();
+  pending_ = context_.delegate(placement_, [this](const absl::Status& status) {
+    refusal_ = absl::StrCat("extender ", placement_.reservation.bound_by, " did not bind the pod to node ",
+                            placement_.node, status.ok() ? "" : ": ", status.message());
+    const bool over = absl::IsUnavailable(status) || absl::IsAborted(status);
+    can_land_until_ = clock_.elapsed() + (over          ? absl::ZeroDuration()
+                                          : status.ok() ? kTimeoutSlack
+                                                        : kLongestTimeout);
+    checking_ = true;
+    state_ = State::kReady;
+    context_.on_change();
+  });
+}
+
 void BindCall::send_binding() {
+  if (uses_cards_)
+    placement_.reservation.annotations["gas-ts"] = absl::StrCat(absl::ToUnixNanos(clock_.now()));
   const absl::Duration timeout = std::min(kTimeoutStep * (unknown_ + 1), kLongestTimeout);
-  pending_ = transport_.send(
+  pending_ = context_.transport.send(
       {.method = "POST",
        .path = absl::StrCat(pod_path(placement_.pod), "/binding?timeout=", absl::ToInt64Seconds(timeout), "s",
                             dry_run_ ? "&dryRun=All" : ""),
@@ -85,7 +116,7 @@ void BindCall::send_binding() {
        .timeout = timeout + kTimeoutSlack},
       [this, timeout](const Result& result) {
         on_binding_reply(result, timeout);
-        on_change_();
+        context_.on_change();
       });
 }
 
@@ -126,11 +157,11 @@ void BindCall::give_up(const Result& result) {
 }
 
 void BindCall::send_check() {
-  pending_ = transport_.send({.path = pod_path(placement_.pod), .timeout = kTimeoutStep},
-                             [this, sent_at = clock_.elapsed()](const Result& result) {
-                               on_check_reply(result, sent_at);
-                               on_change_();
-                             });
+  pending_ = context_.transport.send({.path = pod_path(placement_.pod), .timeout = kTimeoutStep},
+                                     [this, sent_at = clock_.elapsed()](const Result& result) {
+                                       on_check_reply(result, sent_at);
+                                       context_.on_change();
+                                     });
 }
 
 void BindCall::on_check_reply(const Result& result, absl::Duration sent_at) {
@@ -158,7 +189,7 @@ void BindCall::pause(State state, absl::Duration duration) {
   state_ = state;
   pending_ = clock_.after(duration, [this] {
     state_ = State::kReady;
-    on_change_();
+    context_.on_change();
   });
 }
 

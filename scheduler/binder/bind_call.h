@@ -6,7 +6,9 @@
 #include <string>
 
 #include "framework/plan.h"
+#include "scheduler/binder/delegation.h"
 #include "scheduler/binder/replies.h"
+#include "scheduler/binder/turnstile.h"
 
 namespace muster::binder {
 
@@ -24,9 +26,16 @@ class BindCall {
     kDone,
   };
 
-  // `on_change` runs when the state changes by itself. It may not destroy the call.
-  BindCall(kube::Transport& transport, kube::Clock& clock, Placement placement, bool dry_run,
-           std::function<void()> on_change);
+  // What all calls share. It outlives them.
+  struct Context {
+    kube::Transport& transport;
+    kube::Clock& clock;
+    Delegate delegate;
+    Turnstile& turnstile;
+    std::function<void()> on_change;  // A call's state has changed by itself. It may not destroy the call.
+  };
+
+  BindCall(const Context& context, Placement placement, bool dry_run);
   BindCall(const BindCall&) = delete;
 
   void send();
@@ -42,6 +51,8 @@ class BindCall {
   const std::optional<Outcome>& outcome() const { return outcome_; }
 
  private:
+  bool has_turn();
+  void delegate();
   void send_binding();
   void on_binding_reply(const Result& result, absl::Duration server_timeout);
   void on_unknown(const Result& result, absl::Duration server_timeout);
@@ -52,11 +63,12 @@ class BindCall {
   void pause(State state, absl::Duration duration);
   void finish(Outcome::Kind kind);
 
-  kube::Transport& transport_;
+  const Context& context_;
   kube::Clock& clock_;
   Placement placement_;
   bool dry_run_;
-  std::function<void()> on_change_;
+  const bool uses_cards_;
+  std::optional<kube::Handle> turn_;
 
   State state_ = State::kReady;
   bool checking_ = false;  // No more Bindings are sent: a GET of the pod decides.

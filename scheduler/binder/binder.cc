@@ -10,10 +10,10 @@
 
 #include "scheduler/binder/claim_step.h"
 #include "scheduler/binder/event_writer.h"
-#include "scheduler/binder/limited_transport.h"
 #include "scheduler/binder/preemption_run.h"
 #include "scheduler/binder/start_run.h"
 #include "scheduler/binder/status_writer.h"
+#include "scheduler/kube/limited_transport.h"
 
 namespace muster {
 namespace {
@@ -47,15 +47,16 @@ class Binder::Dispatcher {
         claims_{side_transport_, clock},
         releaser_(claims_),
         context_{
-            transport,
+            {transport, clock, options.delegate, turnstile_, [this] { wake(); }},
             side_transport_,
-            clock,
             claims_,
             options.identify_gpu,
-            [this] { wake(); },
             [this](const Placement& placement, Outcome outcome) { record(placement, std::move(outcome)); }},
         events_(transport, clock, options.controller, options.identity, context_.on_change),
         statuses_(transport, clock, events_, context_.on_change) {}
+
+  // A call that is destroyed passes its turn on, and the next must not ask for a step.
+  ~Dispatcher() { awake_ = true; }
 
   void submit(Plan plan) {
     if (draining_) return;
@@ -208,9 +209,11 @@ class Binder::Dispatcher {
   kube::Clock& clock_;
   int max_in_flight_;
   std::function<void(Outcome)> on_outcome_;
-  binder::LimitedTransport side_transport_;
+  kube::LimitedTransport side_transport_;
   binder::ClaimDesk claims_;
   binder::ClaimReleaser releaser_;
+  bool awake_ = false;
+  binder::Turnstile turnstile_;
   StartRun::Context context_;
   binder::EventWriter events_;
   binder::StatusWriter statuses_;
@@ -226,7 +229,6 @@ class Binder::Dispatcher {
 
   bool draining_ = false;
   std::vector<kube::Callback> on_drained_;
-  bool awake_ = false;
   kube::Handle wake_;
 };
 

@@ -7,6 +7,7 @@
 #include <string>
 
 #include "framework/plan.h"
+#include "scheduler/binder/delegation.h"
 #include "scheduler/binder/gpu_step.h"
 #include "scheduler/kube/clock.h"
 #include "scheduler/kube/transport.h"
@@ -18,6 +19,7 @@ struct BinderOptions {
   std::string identity = "muster";    // An Event's reportingInstance: this process.
   int max_in_flight = 32;             // Requests for binds. Statuses and Events add a few.
   binder::IdentifyGpu identify_gpu;   // Needed only for Placements that have `keeps_gpus`.
+  binder::Delegate delegate;          // Likewise for `bound_by`.
 };
 
 struct BinderStats {

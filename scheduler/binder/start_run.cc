@@ -113,8 +113,7 @@ bool StartRun::wants_slot() const {
 bool StartRun::send_next() {
   auto call = std::ranges::find(calls_, BindCall::State::kReady, &BindCall::state);
   if (call == calls_.end()) {
-    call = calls_.emplace(calls_.end(), context_.transport, context_.clock, std::move(unsent_.front()),
-                          phase_ == Phase::kPreflight, context_.on_change);
+    call = calls_.emplace(calls_.end(), context_, std::move(unsent_.front()), phase_ == Phase::kPreflight);
     unsent_.pop_front();
   }
   call->send();

@@ -27,14 +27,11 @@ class StartRun {
     kBind,
   };
 
-  // What a run needs from its owner, who outlives it.
-  struct Context {
-    kube::Transport& transport;
+  // What a run needs from its owner, who outlives it. After `on_change`, advance() has work to do.
+  struct Context : BindCall::Context {
     kube::Transport& side_transport;  // For what takes no slot, and so must limit itself.
-    kube::Clock& clock;
     ClaimDesk& claims;
     IdentifyGpu identify_gpu;
-    std::function<void()> on_change;  // advance() has work to do.
     std::function<void(const Placement&, Outcome)> on_outcome;
   };
 

@@ -12,6 +12,7 @@
 #include "config/messages.h"
 #include "scheduler/cache/dialects.h"
 #include "scheduler/cache/gpu_keys.h"
+#include "scheduler/cache/intel_keys.h"
 
 namespace muster::cache {
 namespace {
@@ -20,8 +21,6 @@ constexpr std::string_view kPrefix = "muster.scheduler/";
 constexpr std::string_view kRoleMinimumAnnotation = "muster.scheduler/role-min-members";
 constexpr std::string_view kLabel = "label";
 constexpr std::string_view kAnnotation = "annotation";
-
-constexpr std::string_view kUseWholeGpus = "remove it, and request whole GPUs";
 
 struct Key {
   std::string_view name;  // After kPrefix.
@@ -50,8 +49,6 @@ constexpr auto kKeys = std::to_array<Key>({
 constexpr std::array kOrdinalLabels = {"training.kubeflow.org/replica-index",
                                        "leaderworkerset.sigs.k8s.io/worker-index",
                                        "apps.kubernetes.io/pod-index"};
-constexpr std::array kSharingResources = {"gpu.intel.com/millicores", "gpu.intel.com/memory.max",
-                                          "gpu.intel.com/tiles"};
 
 std::string nearest_key(std::string_view name) {
   std::array<std::string_view, kKeys.size()> names;
@@ -142,16 +139,6 @@ std::optional<int32_t> ordinal_of(const Keys& keys, std::string_view pod_name) {
   return dash == std::string_view::npos ? std::nullopt : number(pod_name.substr(dash + 1));
 }
 
-// A rule of Kubernetes or of another scheduler that the pod needs and muster would ignore, or nothing.
-std::string unchecked_rule(const Resources& requests) {
-  for (const auto& [resource, amount] : requests) {
-    if (std::ranges::contains(kSharingResources, resource.text())) {
-      return unsupported(absl::StrCat("the request for ", resource), kUseWholeGpus);
-    }
-  }
-  return {};
-}
-
 }  // namespace
 
 void read_keys(const wire::Pod& pod, std::string other_problem, Shape& shape, PodInfo& info) {
@@ -176,7 +163,7 @@ void read_keys(const wire::Pod& pod, std::string other_problem, Shape& shape, Po
   check_minimums(keys, membership);
   read_gpu_keys(pod.metadata, keys, shape, info);
   keys.fail(std::move(other_problem));
-  keys.fail(unchecked_rule(info.shape->requests));
+  read_intel_keys(pod, shape, info);
   if (!membership.gang.empty()) info.ordinal = ordinal_of(keys, pod.metadata.name);
   membership.settle_alone(info);
   if (!membership.referrals.empty()) info.membership = std::make_shared<Membership>(std::move(membership));

@@ -69,8 +69,8 @@ class MoveSearch {
   bool may_move(Pod& pod) {
     if (pod.gang == nullptr || !pod.gang_name.empty() || pod.nominated || pod.leaving() ||
         pod.priority > priority_ || pod.controller.uid.empty() || is_tied_to_node(pod) ||
-        !pod.claims.empty() || !pod.invalid.empty() || stays_.contains(&pod) ||
-        rules_.is_shielded(pod, Ground::kPriority)) {
+        advisers_of(bench_.cluster.policy().extenders, pod.shape->requests) != 0 || !pod.claims.empty() ||
+        !pod.invalid.empty() || stays_.contains(&pod) || rules_.is_shielded(pod, Ground::kPriority)) {
       return false;
     }
     const Member member = member_of(pod);

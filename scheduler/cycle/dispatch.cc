@@ -4,6 +4,9 @@ namespace muster {
 
 void Dispatch::add(GangId gang, Start start, bool required) {
   outstanding_ += start.placements.size();
+  for (const Placement& placement : start.placements) {
+    if (!placement.reservation.bound_by.empty()) delegated_.insert(placement.pod.uid);
+  }
   if (const auto flight = flights_.find(gang); flight != flights_.end()) {
     flight->second.kept_back.emplace_back(std::move(start), required);
     return;
@@ -17,6 +20,7 @@ void Dispatch::add(GangId gang, Start start, bool required) {
 
 std::vector<PodRef> Dispatch::settle(const Outcome& outcome) {
   --outstanding_;
+  if (!delegated_.empty()) delegated_.erase(outcome.pod.uid);
   const auto required = required_.extract(outcome.pod.uid);
   if (required.empty()) return {};
   const GangId gang = required.mapped();
@@ -29,7 +33,8 @@ std::vector<PodRef> Dispatch::settle(const Outcome& outcome) {
   for (auto& [start, is_required] : landed.kept_back) {
     outstanding_ -= start.placements.size();
     if (landed.failed) {
-      for (Placement& placement : start.placements) dropped.push_back(std::move(placement.pod));
+      for (Placement& placement : start.placements)
+        delegated_.erase(dropped.emplace_back(std::move(placement.pod)).uid);
     } else {
       add(gang, std::move(start), is_required);
     }

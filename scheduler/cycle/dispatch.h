@@ -7,6 +7,7 @@
 #include <vector>
 
 #include <absl/container/flat_hash_map.h>
+#include <absl/container/flat_hash_set.h>
 
 #include "framework/news.h"
 #include "framework/plan.h"
@@ -22,8 +23,9 @@ class Dispatch {
 
   bool has_ready() const { return !ready_.empty(); }
   std::vector<Start> take_ready() { return std::exchange(ready_, {}); }
-  // Placements that have no Outcome yet, sent or not.
-  size_t outstanding() const { return outstanding_; }
+  // Placements that have no Outcome yet, sent or not. Those that an extender binds are left out, so that a
+  // slow one holds up no others.
+  size_t outstanding() const { return outstanding_ - delegated_.size(); }
 
  private:
   struct Flight {
@@ -36,6 +38,7 @@ class Dispatch {
   absl::flat_hash_map<GangId, Flight> flights_;
   absl::flat_hash_map<std::string, GangId> required_;  // By the pod's UID.
   size_t outstanding_ = 0;
+  absl::flat_hash_set<std::string> delegated_;  // UIDs.
 };
 
 }  // namespace muster

@@ -31,6 +31,7 @@ Engine::Engine(Policy policy, Profiles profiles, EngineOptions options)
 
 void Engine::configure(Policy policy, Profiles profiles) {
   configured_ = std::make_unique<Configured>(cluster_, std::move(profiles));
+  consultations_.start_over(cluster_);
   cluster_.set_policy(std::move(policy));  // Names every gang in the news, which fills the new agenda.
 }
 
@@ -47,7 +48,7 @@ absl::Time Engine::reclaims_from() const {
 absl::Time Engine::due() const {
   const bool may_place =
       configured_->agenda.anyone_in_line() && dispatch_.outstanding() < options_.max_outstanding;
-  if (may_place || cluster_.has_news() || dispatch_.has_ready() || !plan_.empty())
+  if (may_place || cluster_.has_news() || dispatch_.has_ready() || !plan_.empty() || consultations_.due())
     return absl::InfinitePast();
   return std::min({configured_->agenda.next_alarm(), grace_periods_.next_lapse(cluster_),
                    cluster_.next_overdue(), moves_.next_expiry(), use_history_.next_sample(cluster_),
@@ -75,7 +76,9 @@ Plan Engine::run(absl::Time now) {
   cluster_.learn_demand();
   plan_.recent_use = use_history_.sample(cluster_, now);
   reservations_.tidy(cluster_, now);
+  consultations_.advance(cluster_);
   News news = cluster_.take_news();
+  consultations_.forget_gone(cluster_, news.gangs);
   grace_periods_.hear(cluster_, news, now);
   moves_.hear(cluster_, news.gangs, now);
   chooser.announce_room(news);
@@ -86,7 +89,7 @@ Plan Engine::run(absl::Time now) {
   agenda.hear(std::move(news), now);
 
   const Workbench bench = workbench(now);
-  Turns turns(bench, reservations_, moves_, dispatch_, plan_);
+  Turns turns(bench, reservations_, moves_, consultations_, dispatch_, plan_);
   turns.screen(changed);
   // An elastic gang grows by one member a turn, and keeps its roster between turns.
   absl::flat_hash_map<GangId, Roster> rosters;
@@ -105,6 +108,7 @@ Plan Engine::run(absl::Time now) {
     if (!roster.ready.empty()) {
       agenda.line_up_again(gang->id, *roster.ready.front().pod);
     } else {
+      consultations_.conclude(bench, roster);
       agenda.sleep(gang->id, std::move(roster.read), roster.alarm);
       rosters.erase(entry);
     }

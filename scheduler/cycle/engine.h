@@ -12,6 +12,7 @@
 #include "framework/plan.h"
 #include "framework/profile.h"
 #include "scheduler/cycle/agenda.h"
+#include "scheduler/cycle/consultations.h"
 #include "scheduler/cycle/dispatch.h"
 #include "scheduler/cycle/grace.h"
 #include "scheduler/cycle/moves.h"
@@ -28,6 +29,8 @@ struct EngineOptions {
   // finds a long backlog between it and the API server.
   size_t max_outstanding = 1024;
   Observer* observer = &unobserved;
+  // Whether Plans may hold Consultations. Otherwise pods are placed as if their extenders agreed.
+  bool consults_extenders = false;
 };
 
 class Engine {
@@ -39,6 +42,7 @@ class Engine {
   void delay_reclaim(absl::Time now);
   void apply(Change change) { cluster_.apply(std::move(change)); }
   void settle(const Outcome& outcome, absl::Time now);
+  void advise(ExtenderAnswer answer) { consultations_.hear(cluster_, std::move(answer)); }
   // Takes up what an earlier leader's Plans said of past use.
   void restore(const RecentUse& recent) { use_history_.restore(recent); }
   // Scores as the Engine that learned `demand` does, and learns no more.
@@ -83,6 +87,7 @@ class Engine {
   Moves moves_;
   UseHistory use_history_;
   Dispatch dispatch_;
+  Consultations consultations_{options_.consults_extenders};
   absl::Time first_queue_change_ = absl::InfinitePast();  // Of those whose delays run into one another.
   absl::Time last_queue_change_ = absl::InfinitePast();
   std::deque<std::pair<absl::Time, PodRef>> evictions_;  // With when budgets stop counting each.

@@ -47,7 +47,8 @@ void Moves::begin(Cluster& cluster, const Seat& destination, absl::Time now) {
                               .queue_name = pod.queue->name,
                               .preemptible = false,
                               .gpus = destination.reservation.gpus,
-                              .placeholder = true}});
+                              .placeholder = true,
+                              .cards = destination.reservation.cards}});
 }
 
 void Moves::hear(Cluster& cluster, std::span<const GangId> gangs, absl::Time now) {

@@ -40,7 +40,9 @@ class NodeChooser {
   // are put down to `topology_key`, if there is one.
   std::string explain(const Member& member, const Name& topology_key = {});
 
-  // Whether a ClusterFilter has something to say about the member.
+  // What the ClusterFilters have to say about the member.
+  std::vector<NodeTest> prepare_tests(const Member& member, Topics& read) const;
+  // Whether any has.
   bool reads_other_nodes(const Member& member) const;
 
   // Up to date, and valid until the next call to any method.
@@ -94,7 +96,6 @@ class NodeChooser {
   CachedRanking& cached(const Pod& pod, const Name& shard);
   const Ranking& ranking(const Pod& pod, const Name& shard);
   static void announce_room(const Key& key, const Room& room, std::span<const Node* const> freed, News& news);
-  std::vector<NodeTest> prepare_tests(const Member& member, Topics& read) const;
 
   const Cluster& cluster_;
   const Profiles& profiles_;

@@ -44,7 +44,7 @@ Node without(const Node& node, auto gone) {
   }
   cleared.gpu_memory = node.gpu_memory;
   cleared.shared_gpus = node.shared_gpus;
-  if (!node.shared_gpus.empty()) recount_shared_gpus(cleared);
+  if (!node.shared_gpus.empty() || !node.shared_cards.empty()) recount_shared_gpus(cleared);
   return cleared;
 }
 

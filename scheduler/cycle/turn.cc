@@ -65,6 +65,7 @@ Roster Turns::open(const Gang& gang) {
       bench_.chooser.watch_for_room(member, roster.read);
     return std::move(roster);
   }
+  if (!consultations_.prepare(bench_, roster, plan_, wait)) return defer(attempt);
 
   const bool elastic = roster.missing == 0;
   wait = start(transaction, roster);
@@ -96,6 +97,17 @@ Roster Turns::open(const Gang& gang) {
     }
   }
   if (elastic) grow(roster);
+  return std::move(roster);
+}
+
+Roster Turns::defer(Attempt& attempt) {
+  auto& [transaction, held, passed, roster, error] = attempt;
+  transaction.roll_back();
+  for (auto& [pod, cause] : std::exchange(roster.held, {}))
+    turn_down(*pod, std::make_shared<Wait>(cause), roster);
+  for (const Member& member : std::exchange(roster.ready, {})) {
+    if (error) turn_down(*member.pod, std::make_shared<Wait>(*error), roster);
+  }
   return std::move(roster);
 }
 
@@ -136,6 +148,7 @@ bool Turns::contend(Attempt& attempt) {
   std::vector<Seat> seats;
   if (!clearance) seats = reservations_.renew(bench_, transaction, contenders, held, passed, no_hold_);
   if (if_idle) roster.watch_too(*if_idle);
+  if (clearance && !consultations_.approve(bench_, contenders, *clearance, plan_)) return false;
   return clearance ? clear_room(attempt, *clearance) : hold(attempt, std::move(seats), true);
 }
 
@@ -157,7 +170,7 @@ bool Turns::clear_room(Attempt& attempt, const Clearance& clearance) {
     Roster again = call_roll(bench_, *roster.gang);
     again.watch_too(roster);
     roster = std::move(again);
-    wait = start(transaction, roster);
+    if (consultations_.have_advised(bench_, roster, roster.ready)) wait = start(transaction, roster);
     if (roster.missing == 0) return true;
   }
   const bool moved = hold(attempt, clearance.seats, false);
@@ -193,6 +206,7 @@ bool Turns::hold(Attempt& attempt, std::vector<Seat> seats, bool reserved) {
 }
 
 bool Turns::backfill(Transaction& transaction, Roster& roster, std::span<const Member> members, int needed) {
+  if (!consultations_.have_advised(bench_, roster, members)) return false;
   if (start_past(transaction, roster, members, needed,
                  reservations_.open_to_backfill(bench_, roster, members)))
     return true;

@@ -6,6 +6,7 @@
 
 #include "framework/plan.h"
 #include "framework/transaction.h"
+#include "scheduler/cycle/consultations.h"
 #include "scheduler/cycle/dispatch.h"
 #include "scheduler/cycle/moves.h"
 #include "scheduler/cycle/reservations.h"
@@ -18,8 +19,14 @@ void report(const Cluster& cluster, Pod& pod, std::shared_ptr<const Wait> wait, 
 
 class Turns {
  public:
-  Turns(const Workbench& bench, Reservations& reservations, Moves& moves, Dispatch& dispatch, Plan& plan)
-      : bench_(bench), reservations_(reservations), moves_(moves), dispatch_(dispatch), plan_(plan) {}
+  Turns(const Workbench& bench, Reservations& reservations, Moves& moves, Consultations& consultations,
+        Dispatch& dispatch, Plan& plan)
+      : bench_(bench),
+        reservations_(reservations),
+        moves_(moves),
+        consultations_(consultations),
+        dispatch_(dispatch),
+        plan_(plan) {}
 
   // A gang's first turn in a cycle. After either call, `ready` has the members still to be tried.
   Roster open(const Gang& gang);
@@ -40,6 +47,8 @@ class Turns {
     std::optional<Wait> wait;
   };
 
+  // Leaves everything as it was, until the gang's extenders have answered.
+  Roster defer(Attempt& attempt);
   // Null if the gang has reached its minimum, or has no member that could help.
   std::optional<Wait> start(Transaction& transaction, Roster& roster);
   // For a gang that could not start. Each returns whether it changed anything.
@@ -58,6 +67,7 @@ class Turns {
   const Workbench& bench_;
   Reservations& reservations_;
   Moves& moves_;
+  Consultations& consultations_;
   Dispatch& dispatch_;
   Plan& plan_;
   DeadEnds no_victims_;

@@ -90,7 +90,8 @@ double shortfall(const Shape& shape, const Node& node) {
 }
 
 // A failure with the figures or names that are behind it on this node.
-std::string in_detail(const Failure& failure, const Shape& shape, const Node& node) {
+std::string in_detail(const Failure& failure, const Cluster& cluster, const Pod& pod, const Node& node) {
+  const Shape& shape = *pod.shape;
   std::vector<std::string> parts;
   if (failure.plugin == "NodeResourcesFit") {
     for (const auto& [resource, amount] : shape.requests) {
@@ -114,6 +115,8 @@ std::string in_detail(const Failure& failure, const Shape& shape, const Node& no
                                  " of a GPU free, and the pod needs ", text(size_on(shape.share, node))));
   } else if (failure.plugin == "NodeUnschedulable") {
     parts.emplace_back("is cordoned");
+  } else if (failure.plugin == "Telemetry") {
+    parts.push_back(cluster.telemetry()->breach(pod, node.name)->values);
   }
   return parts.empty() ? std::string(absl::StripPrefix(failure.reason, "node(s) "))
                        : absl::StrJoin(parts, "; ");
@@ -191,7 +194,7 @@ Diagnosis diagnose(const Workbench& bench, const Member& member, std::vector<con
   for (const Node* node : nearest | std::views::take(kNearMisses)) {
     NearMiss& miss = diagnosis.misses.emplace_back(node->name);
     for (const Failure& failure : examiner.failures(*node))
-      miss.reasons.push_back(in_detail(failure, shape, *node));
+      miss.reasons.push_back(in_detail(failure, bench.cluster, *member.pod, *node));
   }
   return diagnosis;
 }

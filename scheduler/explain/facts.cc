@@ -70,6 +70,7 @@ PodInfo as_it_stands(const Pod& pod, absl::Time now) {
     info.bound_node = pod.node->name;
     info.bound_at = now;
     info.gpus = pod.held_gpus();
+    info.cards = pod.held_cards();
   } else if (pod.reported && pod.waiting()) {
     info.revision.condition = *pod.reported;
     info.revision.nominated_node = pod.reported->nominated_node;
@@ -126,6 +127,10 @@ absl::StatusOr<Facts> gather(const Engine& engine, const Subject& subject, absl:
         .push_back(as_it_stands(*pod, now));
     if (pod->spared_until > now) facts.spared_until.emplace_back(uid, pod->spared_until);
     if (member && pod->waiting() && pod->refusals > 0) facts.refused = true;
+    if (pod->advice != nullptr && pod->waiting()) {
+      facts.advice.emplace_back(uid, pod->advice);
+      facts.refused = facts.refused || (member && !pod->advice->error.empty());
+    }
     if (pod->gang != nullptr && pod->gang->short_since)
       facts.short_since.emplace_back(uid, *pod->gang->short_since);
   }

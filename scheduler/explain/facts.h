@@ -30,12 +30,14 @@ struct Facts {
   std::vector<QueueRow> queues;                                  // From the top down to the gang's own.
   std::vector<std::pair<std::string, absl::Time>> short_since;   // Of gangs, each by the UID of a member.
   std::vector<std::pair<std::string, absl::Time>> spared_until;  // Of pods whose eviction was refused.
+  std::vector<std::pair<std::string, std::shared_ptr<const Advice>>>
+      advice;  // The last that pods were given.
 
   std::vector<PodInfo> members;  // Of the gang in question, by age.
   size_t asked = 0;              // The member in question.
   int other_gangs = 0;           // That the subject stands for too.
   bool planned = false;          // The member in question has a node, and no binding has been seen.
-  bool refused = false;          // The API server has refused to bind a member.
+  bool refused = false;          // A binding was refused, or an extender failed.
   std::vector<PodInfo> rivals;   // The other pods that wait.
   std::vector<PodInfo> settled;  // All the rest.
 

@@ -1,6 +1,7 @@
 #include "scheduler/explain/sandbox.h"
 
 #include <algorithm>
+#include <map>
 #include <ranges>
 
 namespace muster::explain {
@@ -19,6 +20,13 @@ Sandbox::Sandbox(Facts& facts, MakeProfiles make_profiles, std::function<bool()>
   engine_.apply(Replace<PodInfo>{std::exchange(facts.settled, {})});
   engine_.restore(facts.recent_use);
   engine_.adopt(facts.demand);
+  // No extender is asked here, so a node is open to a pod unless one has rejected it.
+  std::map<std::shared_ptr<const Advice>, std::shared_ptr<const Advice>> lenient;
+  for (auto& [uid, advice] : facts.advice) {
+    std::shared_ptr<const Advice>& copy = lenient[advice];
+    if (copy == nullptr) copy = std::make_shared<Advice>(advice->accepted, advice->rejected, false);
+    advice = copy;
+  }
 }
 
 Trial Sandbox::attempt(const Variation& variation, Company company, const Inspector& inspect) {
@@ -41,6 +49,9 @@ Trial Sandbox::attempt(const Variation& variation, Company company, const Inspec
   for (const auto& [uid, until] : facts_.spared_until) {
     if (Pod* pod = cluster.find_pod(uid))
       pod->spared_until = variation.refuses_evictions ? until : absl::InfinitePast();
+  }
+  for (const auto& [uid, advice] : facts_.advice) {
+    if (Pod* pod = cluster.find_pod(uid)) pod->advice = advice;
   }
 
   order_.asked = cluster.find_pod(facts_.pod().ref.uid)->gang;

@@ -28,6 +28,7 @@ using kube::Json;
 constexpr int kSnapshotPageSize = 500;
 constexpr absl::Duration kSnapshotPageTimeout = absl::Seconds(65);  // The server gives up at 60 s.
 constexpr int kMaxThrottledTries = 5;
+constexpr std::string_view kTlsSettings = "tlsConfig";  // They may hold a private key.
 
 // Beside these, all under `muster.scheduler/` are kept.
 constexpr auto kSchedulingAnnotations = std::to_array<std::string_view>({
@@ -38,6 +39,13 @@ constexpr auto kSchedulingAnnotations = std::to_array<std::string_view>({
     "gang.scheduling.koordinator.sh/min-available",
     "gang.scheduling.koordinator.sh/name",
     "gang.scheduling.koordinator.sh/total-number",
+    "gas-allocate-single-numa",
+    "gas-allocate-xelink",
+    "gas-allow",
+    "gas-container-cards",
+    "gas-container-tiles",
+    "gas-deny",
+    "gas-same-gpu",
     "gpu-fraction",
     "gpu-fraction-container-name",
     "gpu-fraction-num-devices",
@@ -125,7 +133,7 @@ Json without_free_text(const Json& value, std::string_view field) {
   for (const auto& [key, member] : value.members()) {
     const bool dropped = (field == "annotations" && !is_scheduling_annotation(key)) ||
                          (field == "conditions" && key == "message") ||
-                         (field == "opaque" && key == "parameters");
+                         (field == "opaque" && key == "parameters") || key == kTlsSettings;
     if (!dropped) members.emplace(key, without_free_text(member, key));
   }
   return members;
@@ -136,7 +144,9 @@ Json json_as_written(const YamlNode& node) {
   Json json;
   if (node.type == YamlNode::Type::kMap) {
     json = Json::Object();
-    for (const YamlEntry& entry : node.entries) json[entry.key] = json_as_written(*entry.node);
+    for (const YamlEntry& entry : node.entries) {
+      if (entry.key != kTlsSettings) json[entry.key] = json_as_written(*entry.node);
+    }
   } else if (node.type == YamlNode::Type::kList) {
     json = Json::Array();
     for (const YamlEntry& entry : node.entries) json.push_back(json_as_written(*entry.node));

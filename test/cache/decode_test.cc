@@ -360,7 +360,6 @@ TEST_CASE("a pod that muster cannot schedule as written says what to change, and
       {"", R"("muster.scheduler/max-runtime":"inf")", "", "such as 90s"},
       {"", R"("muster.scheduler/max-runtime":"1d-1h")", "", "such as 90s"},
       {"", R"("muster.scheduler/max-runtime":"1h2d")", "", "such as 90s"},
-      {"", "", R"(,"overhead":{"gpu.intel.com/tiles":"1"})", "gpu.intel.com/tiles"},
       {"", "", R"(,"overhead":{"gpu.intel.com/i915":"1"})", nullptr},
       {"", "", R"(,"overhead":{"memory":"1K"})", R"("memory" is "1K")"},
       {"", "", R"(,"volumes":[{"projected":{}},{"hostPath":{}},{"nfs":{}},{"csi":{}}])", nullptr},

@@ -1,20 +1,20 @@
-#include "scheduler/binder/limited_transport.h"
+#include "scheduler/kube/limited_transport.h"
 
 #include <utility>
 
-namespace muster::binder {
+namespace muster::kube {
 
 struct LimitedTransport::Call {
-  kube::Request request;
-  kube::OnResponse on_response;
+  Request request;
+  OnResponse on_response;
 };
 
-kube::Handle LimitedTransport::send(kube::Request request, kube::OnResponse on_response) {
+Handle LimitedTransport::send(Request request, OnResponse on_response) {
   auto call = std::make_shared<Call>(std::move(request), std::move(on_response));
   waiting_.push_back(call);
   send_waiting();
   // A request that has left keeps its slot until it ends, so cancelling sends nothing new.
-  return kube::Handle([call = std::move(call)]() mutable { call.reset(); });
+  return Handle([call = std::move(call)]() mutable { call.reset(); });
 }
 
 void LimitedTransport::send_waiting() {
@@ -24,8 +24,8 @@ void LimitedTransport::send_waiting() {
     --free_;
     const auto slot = in_flight_.emplace(in_flight_.end());
     *slot = inner_.send(std::move(call->request),
-                        [this, slot, weak = waiting_.front()](absl::StatusOr<kube::Response> result) {
-                          const kube::Handle finished = std::move(*slot);
+                        [this, slot, weak = waiting_.front()](absl::StatusOr<Response> result) {
+                          const Handle finished = std::move(*slot);
                           in_flight_.erase(slot);
                           ++free_;
                           send_waiting();
@@ -35,4 +35,4 @@ void LimitedTransport::send_waiting() {
   }
 }
 
-}  // namespace muster::binder
+}  // namespace muster::kube

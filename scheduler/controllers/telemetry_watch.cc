@@ -1,0 +1,154 @@
+#include "scheduler/controllers/telemetry_watch.h"
+
+#include <ranges>
+
+#include <absl/strings/str_cat.h>
+
+namespace muster {
+namespace {
+
+constexpr absl::Duration kTelemetryPatience = absl::Seconds(2);
+// Replies that come close together are judged together.
+constexpr absl::Duration kGatheringTime = absl::Milliseconds(20);
+
+std::pair<Name, Name> policy_key(const kube::ObjectMeta& metadata) {
+  return {Name(metadata.namespace_name), Name(metadata.name)};
+}
+
+}  // namespace
+
+void TelemetryWatch::configure(const std::optional<TelemetryConfig>& config) {
+  const TelemetryConfig next = config.value_or(TelemetryConfig());
+  if (std::exchange(configured_, true) && next == config_) return;
+  if (next.prometheus != config_.prometheus) {
+    readers_.clear();
+    prometheus_.reset();
+    if (next.prometheus) prometheus_.emplace(loop_, next.prometheus->peer);
+  }
+  config_ = next;
+  if (!config_.tas_policies) {
+    policy_watch_.reset();
+    policies_.reset();
+    awaits_policies_ = false;
+  } else if (!policy_watch_) {
+    watch_policies();
+  }
+  if (callbacks_.ready)
+    patience_ = loop_.after(kTelemetryPatience, [this] {
+      publish();
+      become_ready();
+    });
+  on_policies();
+  tick();
+}
+
+void TelemetryWatch::watch_policies() {
+  awaits_policies_ = true;
+  policy_watch_.emplace(api_, loop_, kube::Collection{.path = kTasPolicies, .optional = true},
+                        kube::TypedReflector<TasPolicyObject, NamedPolicy>::Callbacks{
+                            .convert =
+                                [](const TasPolicyObject& object) {
+                                  return NamedPolicy(policy_key(object.metadata), policy_in(object));
+                                },
+                            .salvage =
+                                [](const kube::Source& object, const absl::Status& error) {
+                                  return NamedPolicy(policy_key(kube::metadata_of(object)),
+                                                     {.fault = std::string(error.message())});
+                                },
+                            .replace =
+                                [this](std::vector<NamedPolicy> all) {
+                                  policies_.emplace(all.begin(), all.end());
+                                  awaits_policies_ = false;
+                                  on_policies();
+                                },
+                            .upsert =
+                                [this](NamedPolicy policy) {
+                                  (*policies_)[policy.first] = std::move(policy.second);
+                                  on_policies();
+                                },
+                            .remove =
+                                [this](const kube::ObjectMeta& metadata) {
+                                  policies_->erase(policy_key(metadata));
+                                  on_policies();
+                                },
+                            .unavailable =
+                                [this] {
+                                  awaits_policies_ = false;
+                                  publish_soon();
+                                }});
+}
+
+void TelemetryWatch::on_policies() {
+  std::set<std::string> wanted(std::from_range, metrics_of(config_.policy));
+  crowded_out_.clear();
+  if (policies_) {
+    for (const auto& [key, policy] : *policies_) {
+      std::set<std::string> added(std::from_range, metrics_of(policy));
+      std::erase_if(added, [&](const std::string& metric) { return wanted.contains(metric); });
+      if (wanted.size() + added.size() <= kMostMetrics) {
+        wanted.merge(added);
+      } else {
+        crowded_out_.insert(key);
+      }
+    }
+  }
+  std::erase_if(readers_, [&](const auto& reader) { return !wanted.contains(reader.first); });
+  for (const std::string& metric : wanted)
+    readers_.try_emplace(metric, prometheus_ ? *prometheus_ : api_, loop_, config_, metric,
+                         [this] { publish_soon(); });
+  publish_soon();
+}
+
+// It publishes too, for the values that have gone stale.
+void TelemetryWatch::tick() {
+  tick_ = loop_.after(config_.period, [this] {
+    for (MetricReader& reader : readers_ | std::views::values) reader.read();
+    publish_soon();
+    tick();
+  });
+}
+
+void TelemetryWatch::publish_soon() {
+  if (!std::exchange(publishing_, true)) publication_ = loop_.after(kGatheringTime, [this] { publish(); });
+}
+
+void TelemetryWatch::publish() {
+  publishing_ = false;
+  MetricTable metrics;
+  for (const auto& [name, reader] : readers_) {
+    if (auto values = reader.values()) metrics.emplace(name, std::move(values));
+  }
+  NodeLabels labels;
+  std::set<std::string> labelling;
+  auto apply = [&](std::string_view name, const TelemetryPolicy& policy) {
+    auto was_tried = [&](const std::string& metric) { return readers_.at(metric).has_tried(); };
+    // Until then, the labels that the last leader wrote are the better guess.
+    if (!(policy.label.rules.empty() && policy.deschedule.rules.empty()) &&
+        std::ranges::all_of(metrics_of(policy), was_tried))
+      labelling.emplace(name);
+    add_labels(name, policy, metrics, labels);
+    return verdicts_of(policy, metrics);
+  };
+  auto latest = std::make_shared<Telemetry>(apply(kOwnTelemetryPolicy, config_.policy), config_.tas_policies);
+  if (policies_) {
+    auto& named = latest->named.emplace();
+    for (const auto& [key, policy] : *policies_) {
+      named[key] = crowded_out_.contains(key)
+                       ? PolicyVerdicts{.fault = absl::StrCat("the policies name more than ", kMostMetrics,
+                                                              " metrics")}
+                       : apply(key.second.text(), policy);
+    }
+  }
+  callbacks_.publish({std::move(latest)});
+  if (!labeller_ && !labelling.empty()) labeller_.emplace(api_, loop_, callbacks_.may_write);
+  if (labeller_) labeller_->want(std::move(labels), labelling);
+  if (!awaits_policies_ && std::ranges::all_of(readers_ | std::views::values, &MetricReader::has_tried))
+    become_ready();
+}
+
+void TelemetryWatch::become_ready() {
+  patience_.reset();
+  if (const auto ready = std::exchange(callbacks_.ready, nullptr)) ready();
+}
+
+}  // namespace muster

@@ -56,6 +56,7 @@ struct Config {
   std::optional<absl::Duration> gang_grace_period;
   SharingPolicy sharing;
   GpuSharingPolicy gpu_sharing;
+  bool names_gpu_namespace = false;
   bool consolidate = false;
   std::optional<TelemetryConfig> telemetry;
   bool intel_gpus = false;

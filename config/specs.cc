@@ -104,6 +104,7 @@ Config read_scheduler(const Field& spec, std::span<const PluginTraits> plugins) 
           .gang_grace_period = spec["gangGracePeriod"].duration(),
           .sharing = read_sharing(spec),
           .gpu_sharing = read_gpu_sharing(spec["plugins"], schema["plugins"]),
+          .names_gpu_namespace = spec["plugins"][kGpuSharing]["namespace"].is_set(),
           .consolidate = spec["consolidate"].boolean().value_or(false),
           .telemetry = read_telemetry(spec["telemetry"]),
           .intel_gpus = spec["intelGpus"].boolean().value_or(false),
@@ -115,7 +116,10 @@ void take_scheduler_settings(Config& config, const Config& scheduler) {
   config.evict = scheduler.evict;
   config.gang_grace_period = scheduler.gang_grace_period;
   config.sharing = scheduler.sharing;
+  // The namespace belongs to the installation, which grants muster's rights there.
+  const Name ns = (scheduler.names_gpu_namespace ? scheduler : config).gpu_sharing.ns;
   config.gpu_sharing = scheduler.gpu_sharing;
+  config.gpu_sharing.ns = ns;
   config.consolidate = scheduler.consolidate;
   config.telemetry = scheduler.telemetry;
   config.intel_gpus = scheduler.intel_gpus;

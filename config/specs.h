@@ -12,7 +12,7 @@ ShardConfig read_shard(const Field& name, const Field& spec, std::span<const Plu
 
 // A Config with only the fields that a SchedulerConfig sets.
 Config read_scheduler(const Field& spec, std::span<const PluginTraits> plugins);
-// Copies those fields.
+// Copies those fields, but keeps the namespace for reservation pods unless `scheduler` names one.
 void take_scheduler_settings(Config& config, const Config& scheduler);
 
 }  // namespace muster

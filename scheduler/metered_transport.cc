@@ -45,7 +45,9 @@ std::string code_of(const absl::StatusOr<kube::Response>& result) {
 
 bool is_routine(int status, std::string_view verb, std::string_view resource) {
   switch (status) {
-    case 403:  // muster keeps asking for the optional kinds, so as to notice a new permission.
+    case 403:  // muster keeps asking for optional kinds and workloads' owners, so as to notice a new
+               // permission.
+      if (verb == "get") return resource.contains('.') && !resource.contains(".k8s.io");
       return verb == "list" && resource != "pods" && resource != "nodes";
     case 404:  // An optional API is absent, or an object has just gone.
     case 409:  // Another writer came first.

@@ -26,7 +26,7 @@ kubeSchedulerConfiguration: {}  # Its fields, such as `profiles`.
 shardGroups: {}
 unservedShards: []  # Shards that are in no group on purpose, as while one moves between groups.
 
-# Where reservation and stand-in pods go. Made only if the config asks for either.
+# Where reservation and stand-in pods go. Made only if the config names GpuSharing, or rbac.gpuPods is true.
 gpuNamespace:
   name: ""  # Default: config.plugins.GpuSharing.namespace, or else one named after the release.
   create: true  # Uninstalling then deletes it, and so frees the GPUs that those pods hold.

@@ -106,11 +106,13 @@ void ConfigWatch::answered(ObjectKind kind) {
   changed(false);
 }
 
-// The kinds are optional, so only an outage of the whole server may hold up the start.
+// The kinds are optional, so a failing discovery must not hold up the start. One that is known to be served
+// does, since its objects may forbid what the file allows.
 void ConfigWatch::probe_later(int successes) {
   if (successes == 2) {
-    LOG(WARNING) << "Starting without muster's own objects, which have not been listed yet";
-    awaited_.clear();
+    std::erase_if(awaited_, [&](ObjectKind kind) { return !reflectors_.contains(kind); });
+    LOG(WARNING) << (awaited_.empty() ? "Starting without" : "Waiting for")
+                 << " muster's own objects, which have not been listed yet";
     return changed(false);
   }
   probe_ = clock_.after(kProbePeriod, [this, successes] {

@@ -34,6 +34,27 @@ absl::StatusOr<ConfigObjects> read_objects(std::span<const ConfigDocument> docum
   return objects;
 }
 
+// Manifests are checked against each other as a file's documents are, unless a cluster has stored some.
+absl::Status check_together(std::span<const ConfigDocument> file, std::span<const ConfigDocument> manifests,
+                            const ConfigContext& context) {
+  auto key_of = [](const ConfigDocument& document) {
+    return std::pair(text_of(document.root, "kind"), text_of(member(document.root, "metadata"), "name"));
+  };
+  auto is_stored = [](const ConfigDocument& document) {
+    return !text_of(member(document.root, "metadata"), "uid").empty();
+  };
+  if (manifests.empty() || std::ranges::any_of(manifests, is_stored)) return absl::OkStatus();
+  std::vector<ConfigDocument> all(std::from_range, file);
+  std::erase_if(all, [&](const ConfigDocument& document) {
+    return std::ranges::contains(manifests, key_of(document), key_of);
+  });
+  all.append_range(manifests);
+  std::erase_if(all, [&](const ConfigDocument& document) {
+    return key_of(document).first.contains("SchedulerConfig");
+  });
+  return read_config(all, context).status();
+}
+
 }  // namespace
 
 absl::StatusOr<std::vector<ConfigDocument>> load_config(const std::string& path) {
@@ -60,6 +81,8 @@ absl::StatusOr<Config> configure(const Input& input, std::vector<ConfigDocument>
       policy_of(*config, {context.scheduler_names.begin(), context.scheduler_names.end()}).scheduler_names;
   const absl::StatusOr<ConfigObjects> objects = read_objects(input.config_objects, context, served);
   if (!objects.ok()) return objects.status();
+  if (absl::Status status = check_together(documents, input.config_objects, context); !status.ok())
+    return status;
   config = with_objects(*std::move(config), *objects, served);
   if (input.mode == Input::Mode::kFill) config->evict = EvictionPolicy::Scope::kNone;
   if (input.shares_gpus) config->gpu_sharing = {.mode = GpuSharingPolicy::Mode::kNumbersOnly};

@@ -88,6 +88,10 @@ TEST_CASE_METHOD(Rendering, "mistaken values are refused, with the cause") {
       {"config: {plugins: {GpuSharing: {admision: true}}}", R"(has no field "admision")"},
       {"queues: {a: {qouta: {cpu: 1}}}", R"(queues.a has no field "qouta")"},
       {"shards: {a: {nodeSelector: {pool: a}}}", R"(shards.a.nodeSelector has no field "pool")"},
+      {"extraSchedulerNames: [default-scheduler]", "until kube-scheduler stops"},
+      {"kubeSchedulerConfiguration: {clientConnection: {kubeconfig: /a}}", "a file that the pod lacks"},
+      {"kubeSchedulerConfiguration: {profiles: [{schedulerName: muster}, {schedulerName: b}]}",
+       R"(nobody would serve the profile "b")"},
       {"gpuPolicy: {enabled: true}", "needs namespaces or a namespaceSelector"},
       {"config: {plugins: {GpuSharing: {namespace: kube-system}}}",
        "uninstalling would delete namespace kube-system"},
@@ -107,6 +111,7 @@ TEST_CASE_METHOD(Rendering, "a permission is granted only for what is switched o
     const char* with;
   } rows[] = {
       {"pods/eviction", "config: {evict: none}", "{config: {evict: none}, rbac: {evictions: true}}"},
+      {"kind: Namespace", "", "config: {plugins: {GpuSharing: {enabled: false}}}"},
       {"configmaps", "", "config: {usageHalfLife: 1d}"},
       {"[create, delete]", "config: {plugins: {GpuSharing: {reservation: none}}}",
        "config: {plugins: {GpuSharing: {}}}"},

@@ -3,11 +3,15 @@ groups:
   - name: muster
     rules:
       - alert: MusterAbsent
-        expr: absent(muster_config_valid{job=~"MUSTER_JOB"})
+        # The second part is for one group of shards among several.
+        expr: |
+          absent(muster_config_valid{job=~"MUSTER_JOB"})
+          or count by (job) (max_over_time(muster_config_valid{job=~"MUSTER_JOB"}[6h]))
+          unless count by (job) (muster_config_valid{job=~"MUSTER_JOB"})
         for: 5m
         labels: {severity: critical}
         annotations:
-          summary: Prometheus reaches no replica of muster.
+          summary: Prometheus reaches no replica of muster {{ $labels.job }}.
           description: Check that its pods run. If they do, check that Prometheus may get the nonResourceURL /metrics.
       - alert: MusterNoLeader
         expr: |

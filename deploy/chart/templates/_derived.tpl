@@ -65,6 +65,8 @@ new pods take turns when those change.
 {{- range $switch, $needed := $needs -}}
   {{- if not (get $grants $switch | kindIs "bool") }}{{ $_ := set $grants $switch (not (empty $needed)) }}{{ end -}}
 {{- end -}}
+{{- /* Reservation pods outlast the setting that made them, until their sharers end. */ -}}
+{{- $_ := set $grants "gpuNamespace" (or $grants.gpuPods (hasKey ((.Values.config).plugins | default dict) "GpuSharing")) -}}
 {{ toJson $grants }}
 {{- end }}
 

@@ -27,11 +27,27 @@
   {{- end }}
 {{- end }}
 
+{{- $names := include "muster.schedulerNames" . | fromJsonArray }}
+{{- if and (has "default-scheduler" $names) (ne .Values.schedulerName "default-scheduler") }}
+  {{- fail "with default-scheduler among its names, muster schedules nothing until kube-scheduler stops: if you mean that, make it the schedulerName" }}
+{{- end }}
+{{- with .Values.kubeSchedulerConfiguration }}
+  {{- if (.clientConnection).kubeconfig }}
+    {{- fail "kubeSchedulerConfiguration.clientConnection.kubeconfig names a file that the pod lacks: remove it, and muster uses its service account" }}
+  {{- end }}
+  {{- $profiles := .profiles | default list }}
+  {{- range $profiles }}
+    {{- if and (gt (len $profiles) 1) (not (has .schedulerName $names)) }}
+      {{- fail (printf "nobody would serve the profile %q: add it to extraSchedulerNames" .schedulerName) }}
+    {{- end }}
+  {{- end }}
+{{- end }}
+
 {{- $gpuNamespace := include "muster.gpuNamespace" . }}
 {{- with (include "muster.sharing" . | fromJson).namespace }}
   {{- if ne (toString .) $gpuNamespace }}{{ fail "gpuNamespace.name and config.plugins.GpuSharing.namespace differ" }}{{ end }}
 {{- end }}
-{{- if and (include "muster.grants" . | fromJson).gpuPods .Values.gpuNamespace.create (has $gpuNamespace (list .Release.Namespace "kube-system" "default")) }}
+{{- if and (include "muster.grants" . | fromJson).gpuNamespace .Values.gpuNamespace.create (has $gpuNamespace (list .Release.Namespace "kube-system" "default")) }}
   {{- fail (printf "uninstalling would delete namespace %s: choose another for reservation pods, or set gpuNamespace.create=false" $gpuNamespace) }}
 {{- end }}
 

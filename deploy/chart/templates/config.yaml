@@ -4,9 +4,10 @@
 {{- end }}
 
 {{- $config := .Values.config | default dict | deepCopy }}
-{{- if hasKey ($config.plugins | default dict) "GpuSharing" }}
-  {{- $_ := set $config.plugins "GpuSharing" (set ($config.plugins.GpuSharing | default dict) "namespace" (include "muster.gpuNamespace" .)) }}
-{{- end -}}
+{{- /* The namespace is there even while sharing is off, for a SchedulerConfig object that switches it on. */}}
+{{- $plugins := $config.plugins | default dict }}
+{{- $sharing := hasKey $plugins "GpuSharing" | ternary ($plugins.GpuSharing | default dict) (dict "enabled" false) }}
+{{- $_ := set $config "plugins" (set $plugins "GpuSharing" (set $sharing "namespace" (include "muster.gpuNamespace" .))) -}}
 apiVersion: v1
 kind: ConfigMap
 {{ include "muster.metadata" (dict "root" . "name" (printf "%s-config" (include "muster.name" .)) "namespace" .Release.Namespace) }}

@@ -1,7 +1,7 @@
 {{- /* What muster makes while it runs goes into objects of the release, so that uninstalling removes it. */ -}}
 {{- $clusterName := include "muster.clusterName" . }}
 {{- $grants := include "muster.grants" . | fromJson }}
-{{- if $grants.gpuPods }}
+{{- if $grants.gpuNamespace }}
 {{- $namespace := include "muster.gpuNamespace" . }}
 {{- if .Values.gpuNamespace.create }}
 ---
@@ -16,7 +16,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 {{ include "muster.metadata" $role }}
 rules:
-  - {apiGroups: [""], resources: [pods], verbs: [create, delete]}
+  - {apiGroups: [""], resources: [pods], verbs: [{{ if $grants.gpuPods }}create, {{ end }}delete]}
 ---
 {{ include "muster.binding" $role }}
 {{- end }}

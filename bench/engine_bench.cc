@@ -1,120 +1,159 @@
-// Placements a second by the engine alone, on one core, with the default plugins.
+// The engine alone, on one core, with the default plugins. An argument runs only the parts whose name has it.
 
 #include <algorithm>
 #include <array>
-#include <chrono>
-#include <functional>
+#include <string_view>
 
 #include <absl/strings/str_format.h>
+#include <sys/resource.h>
 
 #include "bench/reclaim.h"
-#include "plugins/registry.h"
-#include "scheduler/cycle/engine.h"
-#include "test/engine/builders.h"
+#include "bench/workload.h"
 
 namespace muster::testing {
 namespace {
 
 constexpr int kNodes = 5000;
 constexpr int kPodCount = 80'000;
-constexpr int kGangSize = 8;
-constexpr int kShapes = 50;
-constexpr int kQueues = 10;
 constexpr int kRuns = 3;
 
-struct Workload {
-  const char* name;
-  // Adds rules to the members of one gang, which `own_label` selects.
-  std::function<void(PodBuilder&, const std::string& own_label)> constrain;
-};
-
-std::vector<NodeInfo> fleet() {
-  constexpr std::array kSizes = {"cpu=32,memory=128Gi", "cpu=48,memory=384Gi,gpu=2",
-                                 "cpu=64,memory=512Gi,gpu=4", "cpu=96,memory=768Gi,gpu=8",
-                                 "cpu=192,memory=2Ti,gpu=8"};
-  std::vector<NodeInfo> nodes;
-  for (int i = 0; i < kNodes; ++i) {
-    NodeBuilder built = node(absl::StrCat("node-", i), kSizes.at(i % kSizes.size()));
-    built.label(absl::StrCat("zone=z", i % 8, ",pool=p", i % 3));
-    if (i % 7 == 0) built.taint("dedicated=batch:NoSchedule");
-    nodes.push_back(built);
-  }
-  return nodes;
-}
-
-// A fifth of the shapes take a GPU, a quarter select a pool, and half tolerate the taint.
-std::vector<PodInfo> pods_of(const Workload& workload) {
-  std::vector<PodInfo> pods;
-  for (int gang = 0; gang < kPodCount / kGangSize; ++gang) {
-    const int shape = gang % kShapes;
-    const std::string name = absl::StrCat("gang-", gang);
-    PodBuilder member = pod(name, absl::StrCat("cpu=", 500 + 100 * shape, "m,memory=", 1 + shape % 12, "Gi",
-                                               shape % 5 == 0 ? ",gpu=1" : ""));
-    member.gang(name, kGangSize).queue(absl::StrCat("queue-", gang / kShapes % kQueues)).label("job=" + name);
-    member.created = absl::FromUnixSeconds(gang);
-    if (shape % 4 == 1) member.select(absl::StrCat("pool=p", shape % 3));
-    if (shape % 2 == 0) member.tolerate("dedicated");
-    workload.constrain(member, "job=" + name);
-    pods.append_range(member.times(kGangSize));
-  }
-  return pods;
-}
+using Variation = std::function<void(PodBuilder&, int gang)>;
 
 struct Run {
   double seconds = 0;
   int placed = 0;
 };
 
-// Times all that the engine's thread does for a pod: taking it in, placing it, and seeing it bound.
-Run run(const Workload& workload) {
-  Config config;
-  for (int i = 0; i < kQueues; ++i)
-    config.queues.push_back(queue(absl::StrCat("queue-", i), "gpu=1000", "gpu=4000", 1 + i % 3));
-  Engine engine(policy_of(config, {kScheduler}), make_profiles(config));
-  engine.apply(Replace<NodeInfo>{fleet()});
-  Replace<PodInfo> pods{pods_of(workload)};
-
-  Run result;
-  const absl::Time now = absl::UnixEpoch();
-  const auto began = std::chrono::steady_clock::now();
-  engine.apply(std::move(pods));
-  while (engine.due() <= now) {
-    for (const Start& start : engine.run(now).starts) {
-      for (const Placement& placement : start.placements) {
-        PodInfo bound = *engine.cluster().find_pod(placement.pod.uid);
-        bound.bound_node = placement.node;
-        engine.settle({placement.pod}, now);
-        engine.apply(Set<PodInfo>{std::move(bound)});
-        ++result.placed;
-      }
+// Times all that the engine's thread does for a pod: taking it in, placing it, and seeing it bound. Pods
+// arrive kPodCount at a time.
+Run fill(Engine& engine, int pods, int gang_size, const Variation& vary = {}) {
+  Run run;
+  for (int gang = 0; gang * gang_size < pods;) {
+    std::vector<PodInfo> batch;
+    for (; gang * gang_size < pods && batch.size() < kPodCount; ++gang) {
+      PodBuilder member = member_of_gang(gang);
+      if (vary) vary(member, gang);
+      batch.append_range(copies_of(member, gang_size));
     }
+    const double began = cpu_seconds();
+    for (PodInfo& pod : batch) engine.apply(Set<PodInfo>{std::move(pod)});
+    run.placed += settle(engine);
+    run.seconds += cpu_seconds() - began;
   }
-  result.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - began).count();
-  return result;
+  return run;
+}
+
+Run median_run(int pods, int gang_size, const Variation& vary = {}) {
+  std::array<Run, kRuns> runs;
+  std::ranges::generate(runs, [&] { return fill(*loaded_engine(kNodes), pods, gang_size, vary); });
+  std::ranges::sort(runs, {}, &Run::seconds);
+  return runs[kRuns / 2];
+}
+
+void print_rate(const char* name, const Run& run) {
+  absl::PrintF("%-36s %8d placed in %5.2f s: %7.0f a second\n", name, run.placed, run.seconds,
+               run.placed / run.seconds);
+}
+
+void print_placement_rows() {
+  auto own = [](const PodBuilder& pod) { return absl::StrCat("job=", pod.gang_name); };
+  absl::PrintF("%d nodes, gangs of %d, %d shapes, %d queues; the median of %d runs\n", kNodes, kGangSize,
+               kShapes, kQueues, kRuns);
+  print_rate("plain", median_run(kPodCount, kGangSize));
+  print_rate("spread over zones",
+             median_run(kPodCount, kGangSize, [&](PodBuilder& pod, int) { pod.spread(own(pod), "zone"); }));
+  print_rate("anti-affinity by host", median_run(kPodCount, kGangSize, [&](PodBuilder& pod, int) {
+               pod.away_from(own(pod), "kubernetes.io/hostname");
+             }));
+}
+
+void print_shapes_row() {
+  print_rate("every pod a different shape", median_run(3000, 1, [](PodBuilder& pod, int number) {
+               pod.gang("", 0).with_shape([&](Shape& shape) {
+                 shape.requests.add(Resources{{kMemory, number << 16}});
+                 shape.scoring_requests.add(Resources{{kMemory, number << 16}});
+               });
+             }));
+}
+
+void print_delays(const char* name, std::vector<double> seconds) {
+  std::ranges::sort(seconds);
+  absl::PrintF("%-36s median %.3f ms, 99th percentile %.3f ms, most %.3f ms\n", name,
+               1000 * seconds[seconds.size() / 2], 1000 * seconds[seconds.size() * 99 / 100],
+               1000 * seconds.back());
+}
+
+// Each member of a waiting gang would fit an empty node, so every pod's end could matter to it.
+void print_backlog_rows() {
+  constexpr int kRunning = 150'000;
+  constexpr int kWaitingGangs = 10'000;
+  constexpr int kSamples = 500;
+  const std::unique_ptr<Engine> engine = loaded_engine(kNodes);
+  fill(*engine, kRunning - static_cast<int>(engine->cluster().pods().size()), kGangSize,
+       [](PodBuilder& pod, int) {
+         pod.with_shape([](Shape& shape) {
+           shape.requests.set(kCpu, shape.requests[kCpu] * 9 / 10);
+           shape.scoring_requests.set(kCpu, shape.requests[kCpu]);
+         });
+       });
+  std::vector<PodRef> running;
+  for (const auto& [uid, pod] : engine->cluster().pods()) {
+    if (!pod->bound_node.empty()) running.push_back(pod->ref);
+  }
+  std::ranges::sort(running, {}, &PodRef::uid);
+  fill(*engine, kWaitingGangs * kGangSize, kGangSize, [](PodBuilder& pod, int gang) {
+    pod.gang(absl::StrCat("waiting-", gang), kGangSize).with_shape([&](Shape& shape) {
+      shape.requests.set(kCpu, 190'100 + 10 * (gang % kShapes));
+    });
+  });
+  absl::PrintF("%d pods running and %d waiting\n", running.size(), engine->pending().asleep);
+
+  std::vector<double> arrivals;
+  std::vector<double> endings;
+  for (int i = 0; i < kSamples; ++i) {
+    const PodInfo newcomer = copies_of(member_of_gang(i % kShapes * kShapes + 2).gang("", 0), 1).front();
+    const double began = cpu_seconds();
+    engine->apply(Set<PodInfo>{newcomer});
+    const bool placed = settle(*engine) > 0;
+    const double between = cpu_seconds();
+    engine->apply(Remove<PodInfo>{{.ref = running[i * running.size() / kSamples]}});
+    settle(*engine);
+    endings.push_back(cpu_seconds() - between);
+    if (placed) arrivals.push_back(between - began);
+  }
+  print_delays(absl::StrCat("a new pod (", arrivals.size(), " placed)").c_str(), arrivals);
+  print_delays("a pod's end", endings);
+}
+
+// The peak is the process's, and so of the largest part that has run.
+void print_scale_rows() {
+  constexpr int kPodsPerNode = 18;  // Beside the two that it starts with.
+  const Run small = median_run(kPodsPerNode * kNodes, kGangSize);
+  const std::unique_ptr<Engine> engine = loaded_engine(10 * kNodes);
+  const Run large = fill(*engine, kPodsPerNode * 10 * kNodes, kGangSize);
+  print_rate("5,000 nodes", small);
+  print_rate("50,000 nodes", large);
+  rusage usage{};
+  getrusage(RUSAGE_SELF, &usage);
+  absl::PrintF("%d pods in %d MiB at the peak, at %.2f times the cost a pod\n",
+               engine->cluster().pods().size(), usage.ru_maxrss / 1024,
+               (large.seconds / large.placed) / (small.seconds / small.placed));
 }
 
 }  // namespace
 }  // namespace muster::testing
 
-int main() {
+int main(int argc, char** argv) {
   using namespace muster::testing;
-  const std::vector<Workload> workloads = {
-      {"plain", [](PodBuilder&, const std::string&) {}},
-      {"spread over zones", [](PodBuilder& pod, const std::string& own) { pod.spread(own, "zone"); }},
-      {"anti-affinity by host",
-       [](PodBuilder& pod, const std::string& own) { pod.away_from(own, "kubernetes.io/hostname"); }},
-  };
-  absl::PrintF("%d nodes, %d pods in gangs of %d, %d shapes, %d queues; the median of %d runs\n\n", kNodes,
-               kPodCount, kGangSize, kShapes, kQueues, kRuns);
-  absl::PrintF("%-24s %8s %9s %14s\n", "pods", "placed", "seconds", "placements/s");
-  for (const Workload& workload : workloads) {
-    std::array<Run, kRuns> runs;
-    std::ranges::generate(runs, [&] { return run(workload); });
-    std::ranges::sort(runs, {}, &Run::seconds);
-    const Run& median = runs[kRuns / 2];
-    absl::PrintF("%-24s %8d %9.2f %14.0f\n", workload.name, median.placed, median.seconds,
-                 median.placed / median.seconds);
+  const std::array<std::pair<std::string_view, void (*)()>, 5> parts = {{{"placement", print_placement_rows},
+                                                                         {"shapes", print_shapes_row},
+                                                                         {"backlog", print_backlog_rows},
+                                                                         {"reclaim", print_reclaim_rows},
+                                                                         {"scale", print_scale_rows}}};
+  for (const auto& [name, print] : parts) {
+    if (argc > 1 && !name.contains(argv[1])) continue;
+    print();
+    absl::PrintF("\n");
     std::fflush(stdout);
   }
-  print_reclaim_rows();
 }

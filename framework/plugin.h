@@ -42,6 +42,10 @@ struct Verdict {
 
 struct Plugin {
   virtual ~Plugin() = default;
+  // For a Filter or Score: whether, for this shape, it reads nothing of a node but its taints, its cordon,
+  // what it offers, the sums of what is requested of it, and the Demand's terms. Like nodes then share one
+  // answer.
+  virtual bool reads_only_state(const Shape& /*shape*/) const { return false; }
 };
 
 // Judges one node for one shape. The answer is cached until the node or a pod on it changes, so it

@@ -26,6 +26,8 @@ class GpuPacking final : public DemandScore, public Reserve {
                   : settings.strategy == "BinPack" ? Strategy::kBinPack
                                                    : Strategy::kExpectedWaste) {}
 
+  bool reads_only_state(const Shape& /*shape*/) const override { return true; }
+
   int score(const Shape& shape, const Node& node) const override {
     if (shape.share.devices == 0) return score_whole(shape, node);
     const std::vector<GpuOption> options = gpu_options(shape.share, node);

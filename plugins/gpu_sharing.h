@@ -13,6 +13,8 @@
 namespace muster {
 
 struct GpuSharing final : Filter, ClusterFilter, Admit, Reserve {
+  bool reads_only_state(const Shape& shape) const override { return shape.share.devices == 0; }
+
   Verdict check(const Shape& shape, const Node& node) const override {
     const GpuShare& share = shape.share;
     if (share.devices == 0) {

@@ -7,6 +7,7 @@
 namespace muster {
 
 struct IntelGpus final : Filter, Admit, Reserve {
+  bool reads_only_state(const Shape& shape) const override { return !shape.cards; }
   Verdict check(const Shape& shape, const Node& node) const override;
   std::optional<Wait> admit(const Cluster& cluster, std::span<Pod* const> pods, Topics& read) const override;
   void reserve(const Cluster& cluster, const Pod& pod, const Node& node,

@@ -14,6 +14,10 @@ class NodeAffinity final : public Filter, public ClusterScore {
   explicit NodeAffinity(const PluginSettings& settings = {})
       : arguments_(settings.arguments.value_or(PluginArguments{})) {}
 
+  bool reads_only_state(const Shape& shape) const override {
+    return !arguments_.added_affinity && shape.node_selector.empty() && !shape.node_affinity;
+  }
+
   Verdict check(const Shape& shape, const Node& node) const override {
     if (arguments_.added_affinity && !arguments_.added_affinity->matches(node.name, node.labels)) {
       return Verdict::never("node(s) didn't match scheduler-enforced node affinity");

@@ -6,6 +6,8 @@
 namespace muster {
 
 struct NodePorts final : Filter {
+  bool reads_only_state(const Shape& shape) const override { return shape.host_ports.empty(); }
+
   Verdict check(const Shape& shape, const Node& node) const override {
     for (const HostPort& wanted : shape.host_ports) {
       for (const Pod* neighbour : node.pods) {

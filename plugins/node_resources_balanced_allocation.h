@@ -18,6 +18,8 @@ class NodeResourcesBalancedAllocation final : public Score {
   explicit NodeResourcesBalancedAllocation(const PluginSettings& settings = {})
       : resources_(settings.arguments.value_or(PluginArguments{}).resources) {}
 
+  bool reads_only_state(const Shape& /*shape*/) const override { return true; }
+
   int score(const Shape& shape, const Node& node) const override {
     absl::InlinedVector<double, 4> shares;
     bool requested = false;

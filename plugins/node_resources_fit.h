@@ -25,6 +25,8 @@ class NodeResourcesFit final : public Filter, public Score {
                                                                     : Strategy::kMost),
         arguments_(settings.arguments.value_or(PluginArguments{})) {}
 
+  bool reads_only_state(const Shape& /*shape*/) const override { return true; }
+
   // The verdict's detail has a bit for each request that is short.
   Verdict check(const Shape& shape, const Node& node) const override {
     uint32_t short_of = 0;

@@ -10,6 +10,8 @@
 namespace muster {
 
 struct RuntimeClass final : Filter, Admit {
+  bool reads_only_state(const Shape& shape) const override { return shape.runtime_class_selector.empty(); }
+
   Verdict check(const Shape& shape, const Node& node) const override {
     if (node.labels.includes(shape.runtime_class_selector)) return Verdict::fits();
     return Verdict::never("node(s) didn't match RuntimeClass");

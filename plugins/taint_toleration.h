@@ -10,6 +10,8 @@
 namespace muster {
 
 struct TaintToleration final : Filter, ClusterScore {
+  bool reads_only_state(const Shape& /*shape*/) const override { return true; }
+
   Verdict check(const Shape& shape, const Node& node) const override {
     if (tolerates_hard_taints(shape.tolerations, node.taints)) return Verdict::fits();
     return Verdict::never("node(s) had untolerated taint(s)");

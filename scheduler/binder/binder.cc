@@ -164,9 +164,11 @@ class Binder::Dispatcher {
 
   void send_writes() {
     // Any bind that is queued has found every slot taken.
-    const int limit = slots_taken() > 0 ? kWritesBesideBinds : kWritesAlone;
+    const int taken = slots_taken();
+    const int limit = taken > 0 ? kWritesBesideBinds : kWritesAlone;
+    const bool busy = taken >= max_in_flight_;
     while (statuses_.in_flight() + events_.in_flight() < limit) {
-      if (!statuses_.send_next() && !events_.send_next()) return;
+      if (!statuses_.send_next() && !((!busy || events_.is_pressing()) && events_.send_next())) return;
     }
   }
 

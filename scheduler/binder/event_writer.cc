@@ -15,6 +15,7 @@ using kube::Json;
 
 constexpr int kUnknownRetries = 2;
 constexpr absl::Duration kMutePeriod = absl::Seconds(5);
+constexpr absl::Duration kLongestYield = absl::Seconds(10);
 
 // The server's limits, in bytes.
 constexpr size_t kMaxNote = 1024;
@@ -106,6 +107,11 @@ std::string EventWriter::body(const Event& event) const {
                                                       {"name", event.pod.name},
                                                       {"uid", event.pod.uid}}}})
       .dump();
+}
+
+bool EventWriter::is_pressing() const {
+  return !queue_.empty() &&
+         (queue_.size() > kMaxQueued / 2 || clock_.now() - queue_.front().time > kLongestYield);
 }
 
 bool EventWriter::send_next() {

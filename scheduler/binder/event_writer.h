@@ -26,6 +26,8 @@ class EventWriter {
   // On the pod and on its owner, which outlasts it. These go first, and are not dropped for lack of time.
   void preempted(const Eviction& eviction);
 
+  // Whether the next had better not wait for a burst of binds to end.
+  bool is_pressing() const;
   // Starts one request. False if there is none to start.
   bool send_next();
 

@@ -31,7 +31,13 @@ class Informer final : public kube::Reflector::Listener {
 
   void begin_list() override { staged_.clear(); }
   void stage(const kube::Source& object) override {
-    if (auto [info, usable] = read(object); usable) staged_.push_back(std::move(info));
+    auto [info, usable] = read(object);
+    if (!usable) return;
+    // Replicas are listed side by side, and the Cluster would give them one shape in any case.
+    if constexpr (std::same_as<Info, PodInfo>) {
+      if (!staged_.empty() && *staged_.back().shape == *info.shape) info.shape = staged_.back().shape;
+    }
+    staged_.push_back(std::move(info));
   }
   void replace() override {
     on_change_(Replace<Info>{std::exchange(staged_, {})});
@@ -76,10 +82,12 @@ struct Kinds {
           return std::make_unique<Informer<Wire, Info>>(path, decode, on_change, std::move(on_answer));
         });
   }
-  // A kind without which nothing is scheduled.
+  // A kind without which nothing is scheduled. These are also the ones with enough objects for protobuf to
+  // pay.
   void require(const char* path, auto decode) {
     watch(path, decode);
     all.back().first.optional = false;
+    all.back().first.takes_protobuf = true;
   }
 
   std::vector<std::pair<kube::Collection, MakeListener>> all;

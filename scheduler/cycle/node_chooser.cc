@@ -60,7 +60,7 @@ NodeChooser::CachedRanking& NodeChooser::cached(const Pod& pod, const Name& shar
 
 const Ranking& NodeChooser::ranking(const Pod& pod, const Name& shard) {
   Ranking& ranking = *cached(pod, shard).ranking;
-  ranking.refresh(cluster_);
+  ranking.refresh(cluster_, states_);
   return ranking;
 }
 
@@ -72,7 +72,7 @@ Pools NodeChooser::home_of(const Pod& pod) {
   const Name shard = shard_for(pod, unused);
   CachedRanking& entry = cached(pod, shard);
   if (std::exchange(entry.nodes_version, nodes.version()) != nodes.version()) {
-    entry.ranking->refresh(cluster_);
+    entry.ranking->refresh(cluster_, states_);
     std::optional<Pools> common;
     for (const Node* node : nodes.by_name()) {
       if (entry.ranking->could_fit(node->id)) common = common.value_or(node->pools).common_with(node->pools);

@@ -101,6 +101,7 @@ class NodeChooser {
   const Profiles& profiles_;
   absl::flat_hash_map<Key, CachedRanking> rankings_;
   uint64_t uses_ = 0;
+  NodeStates states_;
   absl::flat_hash_map<Key, Room> rooms_;
 };
 

@@ -5,6 +5,33 @@
 #include <numeric>
 
 namespace muster {
+namespace {
+
+// For one pass over the nodes.
+class Twins {
+ public:
+  Twins(const Cluster& cluster, NodeStates& states, bool wanted) : states_(states) {
+    if (!wanted) return;
+    states.refresh(cluster);
+    firsts_.assign(states.count(), kNone);
+  }
+
+  // The first node in the same state that it was called with, which may be this one.
+  NodeId first_like(NodeId node) {
+    if (firsts_.empty() || states_.of(node) == NodeStates::kUnique) return node;
+    NodeId& first = firsts_[states_.of(node)];
+    if (first == kNone) first = node;
+    return first;
+  }
+
+ private:
+  static constexpr NodeId kNone = UINT32_MAX;
+
+  const NodeStates& states_;
+  std::vector<NodeId> firsts_;
+};
+
+}  // namespace
 
 Judgement judge(const Profile& profile, const Name& shard, const Shape& shape, const Node& node) {
   if (node.shard != shard) return {.verdict = Verdict::never("node(s) were outside shard")};
@@ -35,7 +62,7 @@ int64_t copies_that_fit(const Shape& shape, const Node& node, const Usage& freed
 Ranking::Ranking(std::shared_ptr<const Shape> shape, Name shard, const Profile& profile)
     : shape_(std::move(shape)), shard_(std::move(shard)), profile_(profile) {}
 
-void Ranking::refresh(const Cluster& cluster) {
+void Ranking::refresh(const Cluster& cluster, NodeStates& states) {
   const NodeTable& nodes = cluster.nodes();
   name_ranks_ = nodes.name_ranks();
   const bool replayed = nodes.slots() <= scores_.size() && nodes.journal().replay(seen_, [&](NodeId node) {
@@ -44,31 +71,53 @@ void Ranking::refresh(const Cluster& cluster) {
   });
   const bool stale = std::exchange(demand_version_, cluster.demand_version()) != cluster.demand_version();
   if (!replayed) {
-    rebuild(cluster);
+    rebuild(cluster, states);
   } else if (stale && !profile_.demand_scores.empty()) {
-    rescore(cluster);
+    rescore(cluster, states);
   }
   seen_ = nodes.journal().end();
 }
 
-void Ranking::rebuild(const Cluster& cluster) {
+void Ranking::rebuild(const Cluster& cluster, NodeStates& states) {
   const NodeTable& nodes = cluster.nodes();
   const size_t size = std::bit_ceil(std::max<size_t>(nodes.slots(), 2));
   scores_.assign(size, kUnfit);
   group_of_.assign(size, kAbsent);
   groups_.clear();
-  for (NodeId node = 0; node < nodes.slots(); ++node) evaluate(cluster.demand(), nodes[node]);
+  std::vector<const Filter*> particular = profile_.filters;
+  std::erase_if(particular, [&](const Filter* filter) { return filter->reads_only_state(*shape_); });
+  Twins twins(cluster, states, scores_by_state());
+  for (NodeId node = 0; node < nodes.slots(); ++node) {
+    auto passes = [&](const Filter* filter) {
+      return nodes[node].exists && filter->check(*shape_, nodes[node]).ok();
+    };
+    const NodeId twin = std::ranges::all_of(particular, passes) ? twins.first_like(node) : node;
+    if (twin == node) {
+      evaluate(cluster.demand(), nodes[node]);
+    } else {
+      ++groups_[group_of_[node] = group_of_[twin]].nodes;
+      scores_[node] = scores_[twin];
+    }
+  }
   winners_.resize(2 * size);
   std::iota(winners_.begin() + size, winners_.end(), 0);
   for (size_t match = size - 1; match > 0; --match) play(match);
 }
 
-void Ranking::rescore(const Cluster& cluster) {
+void Ranking::rescore(const Cluster& cluster, NodeStates& states) {
   const NodeTable& nodes = cluster.nodes();
+  Twins twins(cluster, states, scores_by_state());
   for (NodeId node = 0; node < nodes.slots(); ++node) {
-    if (fits(node)) scores_[node] = total_score(cluster.demand(), nodes[node]);
+    if (!fits(node)) continue;
+    const NodeId twin = twins.first_like(node);
+    scores_[node] = twin == node ? total_score(cluster.demand(), nodes[node]) : scores_[twin];
   }
   for (size_t match = scores_.size() - 1; match > 0; --match) play(match);
+}
+
+bool Ranking::scores_by_state() const {
+  return std::ranges::all_of(
+      profile_.scores, [&](const auto& weighted) { return weighted.scorer->reads_only_state(*shape_); });
 }
 
 void Ranking::evaluate(const Demand& demand, const Node& node) {

@@ -11,6 +11,7 @@
 
 #include "framework/gpu_ledger.h"
 #include "framework/profile.h"
+#include "scheduler/cycle/node_states.h"
 
 namespace muster {
 
@@ -79,7 +80,7 @@ class Ranking {
 
   Ranking(std::shared_ptr<const Shape> shape, Name shard, const Profile& profile);
 
-  void refresh(const Cluster& cluster);
+  void refresh(const Cluster& cluster, NodeStates& states);
 
   bool fits(NodeId node) const { return scores_[node] != kUnfit; }
   // Whether the node would fit if its pods left.
@@ -101,8 +102,9 @@ class Ranking {
   static constexpr int64_t kUnfit = -1;
   static constexpr uint32_t kAbsent = UINT32_MAX;
 
-  void rebuild(const Cluster& cluster);
-  void rescore(const Cluster& cluster);
+  void rebuild(const Cluster& cluster, NodeStates& states);
+  void rescore(const Cluster& cluster, NodeStates& states);
+  bool scores_by_state() const;
   void evaluate(const Demand& demand, const Node& node);
   int64_t total_score(const Demand& demand, const Node& node) const;
   void play(size_t match);

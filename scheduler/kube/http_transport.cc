@@ -126,8 +126,10 @@ class HttpTransport final : public Transport {
 
   std::string serialize(const Call& call) const {
     const Request& request = call.request;
-    std::string text =
-        absl::StrCat(request.method, " ", route_.server.path, request.path, " HTTP/1.1\r\n", common_headers_);
+    std::string text = absl::StrCat(
+        request.method, " ", route_.server.path, request.path, " HTTP/1.1\r\n", common_headers_, "Accept: ",
+        request.takes_protobuf ? "application/vnd.kubernetes.protobuf, application/json\r\n"
+                               : "application/json, */*\r\n");
     if (!call.credential.token.empty())
       absl::StrAppend(&text, "Authorization: Bearer ", call.credential.token, "\r\n");
     if (!request.body.empty()) absl::StrAppend(&text, "Content-Type: ", request.content_type, "\r\n");
@@ -205,8 +207,7 @@ absl::StatusOr<Route> route_of(const ConnectionSettings& settings) {
 absl::StatusOr<std::unique_ptr<Transport>> make_http_transport(EventLoop& loop, ConnectionSettings settings) {
   absl::StatusOr<Route> route = route_of(settings);
   if (!route.ok()) return route.status();
-  std::string headers = absl::StrCat("Host: ", route->server.host_and_port(),
-                                     "\r\nUser-Agent: muster\r\nAccept: application/json, */*\r\n");
+  std::string headers = absl::StrCat("Host: ", route->server.host_and_port(), "\r\nUser-Agent: muster\r\n");
   for (const auto& [name, value] : settings.headers) {
     if (!is_token(name) || !is_header_value(value)) {
       return absl::InvalidArgumentError("an impersonation field holds a control character");

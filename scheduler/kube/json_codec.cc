@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "scheduler/kube/json.h"
+#include "scheduler/kube/protobuf.h"
 #include "scheduler/kube/wire.h"
 
 namespace muster::kube {
@@ -57,12 +58,6 @@ struct ToDocument {
   }
   Document operator()(const auto& scalar) const { return Document(scalar); }
 };
-
-// Puts `step` in front of the path in an error, which then reads ".spec.containers[0].name: ...".
-absl::Status under(std::string_view step, const absl::Status& error) {
-  const bool has_path = error.message().starts_with('.') || error.message().starts_with('[');
-  return absl::Status(error.code(), absl::StrCat(step, has_path ? "" : ": ", error.message()));
-}
 
 class JsonSource final : public Source {
  public:
@@ -117,7 +112,7 @@ class JsonSource final : public Source {
     const auto found = members.find(name);
     if (found == members.end() || found->second.is_null()) return absl::OkStatus();
     const absl::Status status = visit(JsonSource(found->second));
-    return status.ok() ? status : under(absl::StrCat(".", name), status);
+    return status.ok() ? status : error_under(absl::StrCat(".", name), status);
   }
 
   absl::Status inlined(int, Visitor visit) const override { return visit(*this); }
@@ -126,7 +121,7 @@ class JsonSource final : public Source {
     if (!value_.is_array()) return expected("a list");
     for (size_t i = 0; i < value_.size(); ++i) {
       const absl::Status status = visit(JsonSource(value_[i]));
-      if (!status.ok()) return under(absl::StrCat("[", i, "]"), status);
+      if (!status.ok()) return error_under(absl::StrCat("[", i, "]"), status);
     }
     return absl::OkStatus();
   }
@@ -135,7 +130,7 @@ class JsonSource final : public Source {
     if (!value_.is_object()) return expected("an object");
     for (const auto& [key, member] : value_.get_ref<const Document::object_t&>()) {
       const absl::Status status = visit(key, JsonSource(member));
-      if (!status.ok()) return under(absl::StrCat("[", absl::CEscape(key), "]"), status);
+      if (!status.ok()) return error_under(absl::StrCat("[", absl::CEscape(key), "]"), status);
     }
     return absl::OkStatus();
   }
@@ -153,7 +148,7 @@ class JsonSource final : public Source {
 }  // namespace
 
 absl::Status parse_body(std::string_view content_type, std::string_view body, Source::Visitor visit) {
-  if (content_type.contains("protobuf")) return absl::InvalidArgumentError("expected JSON, found protobuf");
+  if (content_type.contains("protobuf")) return parse_protobuf(body, visit);
   Document document;
   // The library's own messages quote the text, which may be a credential.
   try {

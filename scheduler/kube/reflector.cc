@@ -9,6 +9,8 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_split.h>
 
+#include "scheduler/kube/protobuf.h"
+
 namespace muster::kube {
 namespace {
 
@@ -64,6 +66,20 @@ bool is_older(const std::string& version, const std::string& than) {
   return absl::SimpleAtoi(version, &left) && absl::SimpleAtoi(than, &right) && left < right;
 }
 
+// An event in JSON is a line. One in protobuf follows its length, whose first byte is none that JSON has.
+constexpr size_t kFrameHead = 4;
+bool is_framed(std::string_view event) {
+  return !event.empty() && static_cast<uint8_t>(event.front()) < '\t';
+}
+
+// 0 if it is not whole yet. The first `searched` bytes are known to end no line.
+size_t first_event_size(std::string_view bytes, size_t searched) {
+  if (!is_framed(bytes)) return bytes.find('\n', searched) + 1;
+  size_t size = 0;
+  for (const char byte : bytes.substr(0, kFrameHead)) size = size << 8 | static_cast<uint8_t>(byte);
+  return bytes.size() >= kFrameHead + size ? kFrameHead + size : 0;
+}
+
 int status_of(const absl::StatusOr<Response>& result) { return result.ok() ? result->status : 0; }
 
 }  // namespace
@@ -106,7 +122,9 @@ class Reflector::Loop : public std::enable_shared_from_this<Loop> {
   void list_page() {
     const std::string query = absl::StrCat(
         "limit=", kPageSize, continue_token_.empty() ? "" : "&continue=", url_escape(continue_token_));
-    step_ = transport_.send({.path = path_with(query), .timeout = kPageTimeout}, then(&Loop::on_page));
+    step_ = transport_.send(
+        {.path = path_with(query), .timeout = kPageTimeout, .takes_protobuf = collection_.takes_protobuf},
+        then(&Loop::on_page));
   }
 
   void on_page(const Result& result) {
@@ -174,24 +192,29 @@ class Reflector::Loop : public std::enable_shared_from_this<Loop> {
     watch_error_.reset();
     watch_started_at_ = clock_.elapsed();
     step_ = transport_.stream(
-        {.path = path_with(query), .timeout = absl::Seconds(seconds) + kWatchGrace},
+        {.path = path_with(query),
+         .timeout = absl::Seconds(seconds) + kWatchGrace,
+         .takes_protobuf = collection_.takes_protobuf},
         [this](std::string_view bytes) { shared_from_this()->on_watch_bytes(bytes); },
         then(&Loop::on_watch_end));
   }
 
   void on_watch_bytes(std::string_view bytes) {
-    for (size_t end = 0; !watch_error_ && (end = bytes.find('\n')) != bytes.npos;
-         bytes.remove_prefix(end + 1)) {
-      partial_event_ += bytes.substr(0, end);
-      if (partial_event_.empty()) continue;
-      const absl::Status read =
-          parse_body(kJson, partial_event_, [&](const Source& event) { return apply(event); });
+    size_t searched = partial_event_.size();
+    partial_event_ += bytes;
+    std::string_view rest = partial_event_;
+    const auto visit = [&](const Source& event) { return apply(event); };
+    while (const size_t size = watch_error_ ? 0 : first_event_size(rest, std::exchange(searched, 0))) {
+      const std::string_view event = rest.substr(0, size);
+      rest.remove_prefix(size);
+      if (event == "\n") continue;
+      const absl::Status read = is_framed(event) ? parse_protobuf_event(event.substr(kFrameHead), visit)
+                                                 : parse_body(kJson, event, visit);
       if (stopped_) return;
       if (!read.ok())
         watch_error_ = absl::DataLossError(absl::StrCat("unreadable watch event: ", read.message()));
-      partial_event_.clear();
     }
-    partial_event_ += bytes;
+    partial_event_.erase(0, partial_event_.size() - rest.size());
     if (partial_event_.size() > kMaxEventBytes)
       watch_error_ = absl::DataLossError("a watch event is larger than 64 MiB");
     if (!watch_error_) return;

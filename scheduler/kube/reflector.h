@@ -16,10 +16,11 @@
 namespace muster::kube {
 
 struct Collection {
-  std::string path;            // Such as "/api/v1/pods" or "/apis/node.k8s.io/v1/runtimeclasses".
-  std::string field_selector;  // Not yet escaped.
-  bool optional = false;       // Whether a 403 or 404 means "do without".
-  bool often_absent = false;   // Its owner should wait for a Discovery to find it, rather than poll it.
+  std::string path;             // Such as "/api/v1/pods" or "/apis/node.k8s.io/v1/runtimeclasses".
+  std::string field_selector;   // Not yet escaped.
+  bool optional = false;        // Whether a 403 or 404 means "do without".
+  bool often_absent = false;    // Its owner should wait for a Discovery to find it, rather than poll it.
+  bool takes_protobuf = false;  // Its listener gives each field's number.
 };
 
 // As RBAC and kubectl name a collection: "pods", or "runtimeclasses.node.k8s.io".

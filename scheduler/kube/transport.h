@@ -25,6 +25,7 @@ struct Request {
   std::string content_type = kJson;  // Sent only with a body.
   std::string body;
   absl::Duration timeout = absl::Seconds(30);  // From the call to the reply's last byte.
+  bool takes_protobuf = false;                 // The reply may be in that encoding, if the kind has it.
 };
 
 struct Response {

@@ -1,5 +1,7 @@
 #include "scheduler/kube/wire.h"
 
+#include <absl/strings/str_cat.h>
+
 namespace muster::kube {
 namespace {
 
@@ -14,6 +16,11 @@ struct LenientReader {
 };
 
 }  // namespace
+
+absl::Status error_under(std::string_view step, const absl::Status& error) {
+  const bool has_path = error.message().starts_with('.') || error.message().starts_with('[');
+  return absl::Status(error.code(), absl::StrCat(step, has_path ? "" : ": ", error.message()));
+}
 
 ObjectMeta metadata_of(const Source& object) {
   ObjectMeta metadata;

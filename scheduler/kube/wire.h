@@ -69,6 +69,9 @@ class Source {
 // Parses a body in the encoding that `content_type` names, and visits its root.
 absl::Status parse_body(std::string_view content_type, std::string_view body, Source::Visitor visit);
 
+// Puts `step` in front of the path in an error, which then reads ".spec.containers[0].name: ...".
+absl::Status error_under(std::string_view step, const absl::Status& error);
+
 // Reads `source` into a value of any supported member type.
 template <class T>
 absl::Status read_into(const Source& source, T& value);
@@ -107,7 +110,12 @@ absl::Status read_into(const Source& source, T& value) {
     return std::move(reader.status);
   } else if constexpr (requires { value.has_value(); }) {
     value = typename T::value_type();
-    return read_into(source, *value);
+    absl::Status status = read_into(source, *value);
+    // Protobuf has an empty time where JSON has null.
+    if constexpr (std::same_as<typename T::value_type, absl::Time>) {
+      if (value == absl::Time()) value.reset();
+    }
+    return status;
   } else if constexpr (requires { typename T::mapped_type; }) {
     return source.entries(
         [&](const std::string& key, const Source& entry) { return read_into(entry, value[key]); });

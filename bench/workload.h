@@ -1,0 +1,31 @@
+// The made-up cluster and pods of the engine's benchmarks.
+#pragma once
+
+#include <ctime>
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "scheduler/cycle/engine.h"
+#include "test/engine/builders.h"
+
+namespace muster::testing {
+
+inline constexpr int kGangSize = 8;
+inline constexpr int kShapes = 50;
+inline constexpr int kQueues = 10;
+
+inline double cpu_seconds() { return static_cast<double>(std::clock()) / CLOCKS_PER_SEC; }
+
+// Has the default plugins, ten queues, and nodes of five sizes. Node i already runs i % 5 pods.
+std::unique_ptr<Engine> loaded_engine(int nodes);
+
+// One of kShapes. A fifth of those take a GPU, a quarter select a pool, and half tolerate the nodes' taint.
+// It has the names, labels, image and owner that a Job's pod has, since those take memory.
+PodBuilder member_of_gang(int gang);
+std::vector<PodInfo> copies_of(const PodBuilder& member, int count);
+
+// Runs cycles until none is due, and shows each placement as bound. Returns how many there were.
+int settle(Engine& engine);
+
+}  // namespace muster::testing

@@ -1,2 +1,2 @@
-muster_test(test-e2e muster_launcher absl::log_initialize)
+muster_test(test-e2e muster_scenario)
 add_dependencies(test-e2e muster muster-demo)

@@ -5,7 +5,7 @@
 
 #include <absl/strings/ascii.h>
 
-#include "test/e2e/scenario.h"
+#include "test/scenario/scenario.h"
 
 namespace muster::launcher {
 namespace {

@@ -6,7 +6,7 @@
 
 #include <absl/strings/str_split.h>
 
-#include "test/e2e/scenario.h"
+#include "test/scenario/scenario.h"
 
 namespace muster::launcher {
 namespace {

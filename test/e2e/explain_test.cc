@@ -3,9 +3,9 @@
 #include <absl/strings/str_cat.h>
 #include <catch2/matchers/catch_matchers_string.hpp>
 
-#include "test/e2e/scenario.h"
 #include "test/launcher/scripted_server.h"
 #include "test/paths/paths.h"
+#include "test/scenario/scenario.h"
 
 namespace muster::launcher {
 namespace {

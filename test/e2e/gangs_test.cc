@@ -4,7 +4,7 @@
 
 #include <absl/time/clock.h>
 
-#include "test/e2e/scenario.h"
+#include "test/scenario/scenario.h"
 
 namespace muster::launcher {
 namespace {

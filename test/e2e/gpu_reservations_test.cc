@@ -6,8 +6,8 @@
 #include <format>
 #include <set>
 
-#include "test/e2e/scenario.h"
 #include "test/launcher/device_plugin.h"
+#include "test/scenario/scenario.h"
 
 namespace muster::launcher {
 namespace {

@@ -1,6 +1,6 @@
 // Device numbers through a restart, KAI's running sharers, and consolidation, on the real API server.
 
-#include "test/e2e/scenario.h"
+#include "test/scenario/scenario.h"
 
 namespace muster::launcher {
 namespace {

@@ -6,8 +6,8 @@
 
 #include <catch2/generators/catch_generators.hpp>
 
-#include "test/e2e/scenario.h"
 #include "test/paths/paths.h"
+#include "test/scenario/scenario.h"
 
 namespace muster::launcher {
 namespace {

@@ -6,9 +6,9 @@
 #include <absl/strings/str_split.h>
 #include <catch2/matchers/catch_matchers_floating_point.hpp>
 
-#include "test/e2e/scenario.h"
 #include "test/launcher/prometheus.h"
 #include "test/paths/paths.h"
+#include "test/scenario/scenario.h"
 
 namespace muster::launcher {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <format>
 
-#include "test/e2e/scenario.h"
+#include "test/scenario/scenario.h"
 
 namespace muster::launcher {
 namespace {

@@ -5,7 +5,7 @@
 
 #include <catch2/matchers/catch_matchers_string.hpp>
 
-#include "test/e2e/scenario.h"
+#include "test/scenario/scenario.h"
 
 namespace muster::launcher {
 namespace {

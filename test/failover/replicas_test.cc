@@ -6,7 +6,7 @@
 #include <map>
 #include <thread>
 
-#include "test/e2e/scenario.h"
+#include "test/scenario/scenario.h"
 
 namespace muster::launcher {
 namespace {

@@ -8,7 +8,7 @@
 #include <absl/strings/ascii.h>
 #include <catch2/generators/catch_generators.hpp>
 
-#include "test/e2e/scenario.h"
+#include "test/scenario/scenario.h"
 
 namespace muster::launcher {
 namespace {

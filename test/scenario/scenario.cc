@@ -1,4 +1,4 @@
-#include "test/e2e/scenario.h"
+#include "test/scenario/scenario.h"
 
 #include <algorithm>
 #include <format>

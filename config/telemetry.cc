@@ -77,8 +77,10 @@ PrometheusSource read_prometheus(const Field& field, const Schema& schema) {
 }  // namespace
 
 bool is_metric_name(std::string_view text) {
-  return !text.empty() && text.size() <= kLongestMetricName && !absl::ascii_isdigit(text.front()) &&
-         std::ranges::all_of(text, [](char c) { return absl::ascii_isalnum(c) || c == '_' || c == ':'; });
+  return !text.empty() && text.size() <= kLongestMetricName &&
+         !std::string_view("0123456789.-").contains(text.front()) && std::ranges::all_of(text, [](char c) {
+           return absl::ascii_isalnum(c) || std::string_view("_:.-").contains(c);
+         });
 }
 
 Schema telemetry_schema() {

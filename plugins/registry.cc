@@ -97,7 +97,7 @@ void add_integrations(const Config& config, Profile& profile) {
 // No node offers these, or someone else counts them.
 void ignore_resources(const Config& config, PluginSettings& settings) {
   std::vector<Name> ignored;
-  if (config.telemetry) ignored.emplace_back("telemetry/scheduling");
+  if (config.telemetry && config.telemetry->tas_policies) ignored.emplace_back("telemetry/scheduling");
   for (const ExtenderConfig& extender : extenders_of(config))
     ignored.append_range(extender.ignored_resources);
   if (ignored.empty()) return;

@@ -181,6 +181,8 @@ void Leader::configure(const Config& config, bool queue_objects_changed) {
   if (started_ && !role_.dry_run) statuses_.touch(true);
   if (config == config_) return;
   config_ = config;
+  // The engine has to know that TASPolicies count before it stops heeding their resource.
+  if (!draining_) follow_telemetry(config.telemetry);
   {
     const std::scoped_lock lock(next_config_.mutex);
     next_config_.value.emplace(policy_of(config, role_.scheduler_names), make_profiles(config));

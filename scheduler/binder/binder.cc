@@ -133,8 +133,9 @@ class Binder::Dispatcher {
       if (!repairs_.empty() && (run == nullptr || !run->repair())) {
         admit(repairs_);
       } else if (run != nullptr) {
+        const int before = run->slots();
         if (run->send_next()) ++totals_.retries;
-        ++taken;
+        taken += run->slots() - before;
       } else if (!starts_.empty()) {
         admit(starts_);
       } else {

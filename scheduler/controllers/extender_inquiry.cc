@@ -87,8 +87,11 @@ void Inquiry::call(Link& link, const std::string& verb, std::string body,
 
 // A node that the other watch has yet to show is asked about the next time.
 std::string Inquiry::about_nodes(const Link& link) {
-  if (!link.config.caches_nodes)
-    std::erase_if(nodes_, [&](const Name& node) { return !node_texts_.contains(node); });
+  std::erase_if(nodes_, [&](const Name& node) {
+    if (link.config.caches_nodes || node_texts_.contains(node)) return false;
+    if (question_.evicts) reject(node, link, "it could not be shown the node");
+    return true;
+  });
   return node_arguments(pods_.front(), nodes_, link.config.caches_nodes ? nullptr : &node_texts_);
 }
 
@@ -138,7 +141,15 @@ void Inquiry::preempt(Link& link) {
     auto is_chosen = [&](const std::string& uid) {
       return std::ranges::contains(question_.victims, uid, &PodRef::uid);
     };
-    if (*uids && std::ranges::all_of(**uids, is_chosen)) return absl::OkStatus();
+    // One that it has struck from the list is spared, unless it is leaving anyway.
+    auto is_struck = [&](const kube::Json& victim) {
+      const kube::Json& metadata = victim["metadata"];
+      return !metadata["name"].as_string().empty() && metadata["deletionTimestamp"].as_string().empty() &&
+             !std::ranges::contains(**uids, metadata["uid"].as_string());
+    };
+    if (*uids && std::ranges::all_of(**uids, is_chosen) &&
+        std::ranges::none_of(std::span(pods_).subspan(1), is_struck))
+      return absl::OkStatus();
     reject(nodes_.front(), link, *uids ? "it wants other pods evicted" : "for preemption");
     nodes_.clear();
     return absl::OkStatus();

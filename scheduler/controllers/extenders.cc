@@ -110,12 +110,13 @@ void Extenders::consult(Consultation question) {
 kube::Handle Extenders::bind(const Placement& placement, std::function<void(absl::Status)> on_done) {
   const auto found = binders_.find(placement.reservation.bound_by);
   if (found == binders_.end())
-    return loop_.after(absl::ZeroDuration(),
-                       [on_done] { on_done(absl::UnavailableError("it is no longer configured")); });
+    return loop_.after(absl::ZeroDuration(), [on_done = std::move(on_done)] {
+      on_done(absl::UnavailableError("it is no longer configured"));
+    });
   Binding& binder = *found->second;
   kube::Handle call = binder.transport.send(
       binder.link.post(binder.link.config.bind_verb, extender::bind_arguments(placement)),
-      [on_done](const extender::Result& result) {
+      [on_done = std::move(on_done)](const extender::Result& result) {
         const absl::Status status = extender::read_bound(result);
         const bool certain = status.ok() || absl::IsAborted(status) || kube::never_sent(result.status());
         on_done(certain ? status : absl::UnknownError(status.message()));

@@ -63,8 +63,9 @@ void MetricReader::read() {
                                   "/nodes/*/", kube::url_escape(metric_));
   if (const auto& prometheus = config_.prometheus) {
     const auto query = prometheus->queries.find(metric_);
-    path = "/api/v1/query?query=" +
-           kube::url_escape(query != prometheus->queries.end() ? query->second : metric_);
+    path = "/api/v1/query?query=" + kube::url_escape(query != prometheus->queries.end()
+                                                         ? query->second
+                                                         : absl::StrCat("{__name__=\"", metric_, "\"}"));
   }
   reading_ = transport_.send({.path = path, .timeout = kMetricTimeout},
                              std::bind_front(&MetricReader::on_reply, this));

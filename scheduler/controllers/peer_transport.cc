@@ -4,6 +4,12 @@
 #include "scheduler/kube/read_file.h"
 
 namespace muster {
+namespace {
+
+// Beside an echo of the request. A reply is parsed on the thread that binds pods and renews the Lease.
+constexpr size_t kLargestPeerReply = size_t{16} << 20;
+
+}  // namespace
 
 absl::Status PeerTransport::connect() {
   if (inner_ != nullptr) return absl::OkStatus();
@@ -33,11 +39,14 @@ kube::Handle PeerTransport::stream(kube::Request request, kube::OnData on_data, 
     });
   }
   auto on_result = [this, timeout = request.timeout, deadline = loop_.elapsed() + request.timeout,
+                    largest = kLargestPeerReply + 2 * request.body.size(),
                     on_end = std::move(on_end)](absl::StatusOr<kube::Response> result) mutable {
     if (!result.ok() && loop_.elapsed() >= deadline) {
       silent_until_ = loop_.elapsed() + timeout;
       silence_ = result.status().message();
     }
+    if (result.ok() && result->body.size() > largest)
+      result = absl::ResourceExhaustedError("the reply is larger than 16 MiB");
     on_end(std::move(result));
   };
   return inner_->stream(std::move(request), std::move(on_data), std::move(on_result));

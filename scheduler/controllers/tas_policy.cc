@@ -11,6 +11,8 @@
 namespace muster {
 namespace {
 
+constexpr size_t kMostLabelsOfRule = 16;
+
 // Returns what is wrong, if anything.
 std::string read_tas_rules(const TasPolicyObject::Strategy& strategy, MetricRules& read) {
   if (strategy.rules.size() > kMostMetricRules)
@@ -23,6 +25,8 @@ std::string read_tas_rules(const TasPolicyObject::Strategy& strategy, MetricRule
     if (op == MetricRule::kOperators.end())
       return absl::StrCat("has the operator ", in_quotes(written.op), "; ",
                           suggestion(written.op, MetricRule::kOperators));
+    if (written.labels.size() > kMostLabelsOfRule)
+      return absl::StrCat("has a rule with more than ", kMostLabelsOfRule, " labels");
     MetricRule& rule = read.rules.emplace_back(
         written.metric, static_cast<MetricRule::Operator>(op - MetricRule::kOperators.begin()),
         written.target);

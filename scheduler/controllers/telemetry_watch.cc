@@ -1,5 +1,6 @@
 #include "scheduler/controllers/telemetry_watch.h"
 
+#include <algorithm>
 #include <ranges>
 
 #include <absl/strings/str_cat.h>
@@ -7,6 +8,9 @@
 namespace muster {
 namespace {
 
+constexpr size_t kMostMetrics = 256;
+constexpr size_t kMostMetricsOfNamespace = 32;
+constexpr size_t kMostPoliciesOfNamespace = 64;
 constexpr absl::Duration kTelemetryPatience = absl::Seconds(2);
 // Replies that come close together are judged together.
 constexpr absl::Duration kGatheringTime = absl::Milliseconds(20);
@@ -33,27 +37,26 @@ void TelemetryWatch::configure(const std::optional<TelemetryConfig>& config) {
   } else if (!policy_watch_) {
     watch_policies();
   }
-  if (callbacks_.ready)
-    patience_ = loop_.after(kTelemetryPatience, [this] {
-      publish();
-      become_ready();
-    });
+  await_first_values();
   on_policies();
   tick();
 }
 
 void TelemetryWatch::watch_policies() {
   awaits_policies_ = true;
+  // At once, so that no pod that names a policy goes without it meanwhile.
+  callbacks_.publish({std::make_shared<Telemetry>(published_->of_all_pods, true)});
   policy_watch_.emplace(api_, loop_, kube::Collection{.path = kTasPolicies, .optional = true},
                         kube::TypedReflector<TasPolicyObject, NamedPolicy>::Callbacks{
                             .convert =
                                 [](const TasPolicyObject& object) {
-                                  return NamedPolicy(policy_key(object.metadata), policy_in(object));
+                                  return NamedPolicy(policy_key(object.metadata),
+                                                     {policy_in(object), object.metadata.creation_timestamp});
                                 },
                             .salvage =
                                 [](const kube::Source& object, const absl::Status& error) {
                                   return NamedPolicy(policy_key(kube::metadata_of(object)),
-                                                     {.fault = std::string(error.message())});
+                                                     {.policy = {.fault = std::string(error.message())}});
                                 },
                             .replace =
                                 [this](std::vector<NamedPolicy> all) {
@@ -78,20 +81,48 @@ void TelemetryWatch::watch_policies() {
                                 }});
 }
 
-void TelemetryWatch::on_policies() {
+// The oldest come first, so that no tenant can crowd out another's. Returns the metrics to read.
+std::set<std::string> TelemetryWatch::admit_policies() {
   std::set<std::string> wanted(std::from_range, metrics_of(config_.policy));
-  crowded_out_.clear();
-  if (policies_) {
-    for (const auto& [key, policy] : *policies_) {
-      std::set<std::string> added(std::from_range, metrics_of(policy));
-      std::erase_if(added, [&](const std::string& metric) { return wanted.contains(metric); });
-      if (wanted.size() + added.size() <= kMostMetrics) {
-        wanted.merge(added);
-      } else {
-        crowded_out_.insert(key);
-      }
+  if (!policies_) return wanted;
+  std::vector<std::pair<Name, Followed*>> by_age;
+  by_age.reserve(policies_->size());
+  for (auto& [key, followed] : *policies_) by_age.emplace_back(key.first, &followed);
+  std::ranges::stable_sort(by_age, {}, [](const auto& entry) { return entry.second->created; });
+  std::map<Name, std::pair<size_t, size_t>> taken;
+  for (const auto& [ns, followed] : by_age) {
+    std::set<std::string> added(std::from_range, metrics_of(followed->policy));
+    std::erase_if(added, [&](const std::string& metric) { return wanted.contains(metric); });
+    auto& [policies, metrics] = taken[ns];
+    if (++policies > kMostPoliciesOfNamespace) {
+      followed->limit_passed =
+          absl::StrCat("its namespace has more than ", kMostPoliciesOfNamespace, " policies");
+    } else if (metrics + added.size() > kMostMetricsOfNamespace) {
+      followed->limit_passed =
+          absl::StrCat("its namespace's policies name more than ", kMostMetricsOfNamespace, " metrics");
+    } else if (wanted.size() + added.size() > kMostMetrics) {
+      followed->limit_passed = absl::StrCat("the policies name more than ", kMostMetrics, " metrics");
+    } else {
+      followed->limit_passed.clear();
+      metrics += added.size();
+      wanted.merge(added);
     }
   }
+  return wanted;
+}
+
+// Until then the last verdicts stand, where new ones would let pods onto any node.
+void TelemetryWatch::await_first_values() {
+  if (std::exchange(patient_, true)) return;
+  patience_ = loop_.after(kTelemetryPatience, [this] {
+    patient_ = false;
+    publish();
+  });
+}
+
+void TelemetryWatch::on_policies() {
+  const std::set<std::string> wanted = admit_policies();
+  if (!std::ranges::includes(readers_ | std::views::keys, wanted)) await_first_values();
   std::erase_if(readers_, [&](const auto& reader) { return !wanted.contains(reader.first); });
   for (const std::string& metric : wanted)
     readers_.try_emplace(metric, prometheus_ ? *prometheus_ : api_, loop_, config_, metric,
@@ -114,6 +145,11 @@ void TelemetryWatch::publish_soon() {
 
 void TelemetryWatch::publish() {
   publishing_ = false;
+  if (patient_ &&
+      (awaits_policies_ || !std::ranges::all_of(readers_ | std::views::values, &MetricReader::has_tried)))
+    return;
+  patient_ = false;
+  patience_.reset();
   MetricTable metrics;
   for (const auto& [name, reader] : readers_) {
     if (auto values = reader.values()) metrics.emplace(name, std::move(values));
@@ -132,22 +168,15 @@ void TelemetryWatch::publish() {
   auto latest = std::make_shared<Telemetry>(apply(kOwnTelemetryPolicy, config_.policy), config_.tas_policies);
   if (policies_) {
     auto& named = latest->named.emplace();
-    for (const auto& [key, policy] : *policies_) {
-      named[key] = crowded_out_.contains(key)
-                       ? PolicyVerdicts{.fault = absl::StrCat("the policies name more than ", kMostMetrics,
-                                                              " metrics")}
-                       : apply(key.second.text(), policy);
+    for (const auto& [key, followed] : *policies_) {
+      named[key] = followed.limit_passed.empty() ? apply(key.second.text(), followed.policy)
+                                                 : PolicyVerdicts{.fault = followed.limit_passed};
     }
   }
-  callbacks_.publish({std::move(latest)});
+  published_ = std::move(latest);
+  callbacks_.publish({published_});
   if (!labeller_ && !labelling.empty()) labeller_.emplace(api_, loop_, callbacks_.may_write);
   if (labeller_) labeller_->want(std::move(labels), labelling);
-  if (!awaits_policies_ && std::ranges::all_of(readers_ | std::views::values, &MetricReader::has_tried))
-    become_ready();
-}
-
-void TelemetryWatch::become_ready() {
-  patience_.reset();
   if (const auto ready = std::exchange(callbacks_.ready, nullptr)) ready();
 }
 

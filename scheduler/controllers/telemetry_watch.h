@@ -16,8 +16,6 @@ namespace muster {
 // Lives on the loop's thread.
 class TelemetryWatch {
  public:
-  static constexpr size_t kMostMetrics = 256;
-
   struct Callbacks {
     std::function<void(TelemetryChange)> publish;
     std::function<bool()> may_write;
@@ -33,14 +31,20 @@ class TelemetryWatch {
 
  private:
   using PolicyKey = std::pair<Name, Name>;  // Namespace and name.
-  using NamedPolicy = std::pair<PolicyKey, TelemetryPolicy>;
+  struct Followed {
+    TelemetryPolicy policy;
+    absl::Time created;
+    std::string limit_passed;  // If so, its metrics are not read.
+  };
+  using NamedPolicy = std::pair<PolicyKey, Followed>;
 
   void watch_policies();
   void on_policies();
+  std::set<std::string> admit_policies();
+  void await_first_values();
   void tick();
   void publish_soon();
   void publish();
-  void become_ready();
 
   kube::EventLoop& loop_;
   kube::Transport& api_;
@@ -49,14 +53,15 @@ class TelemetryWatch {
   bool configured_ = false;
   std::optional<PeerTransport> prometheus_;
   std::map<std::string, MetricReader> readers_;
-  std::optional<std::map<PolicyKey, TelemetryPolicy>> policies_;  // Null until they have been listed.
-  std::set<PolicyKey> crowded_out_;                               // They name a metric past the limit.
+  std::optional<std::map<PolicyKey, Followed>> policies_;  // Null until they have been listed.
   bool awaits_policies_ = false;
   std::optional<kube::TypedReflector<TasPolicyObject, NamedPolicy>> policy_watch_;
   std::optional<NodeLabeller> labeller_;
+  std::shared_ptr<const Telemetry> published_ = std::make_shared<Telemetry>();
   bool publishing_ = false;
   kube::Handle publication_;
   kube::Handle tick_;
+  bool patient_ = false;
   kube::Handle patience_;
 };
 

@@ -10,8 +10,8 @@ namespace {
 // again, less and less often. A change in the cluster cuts the pause short.
 constexpr int kMostDoublings = 6;
 constexpr absl::Duration kLongestRest = absl::Seconds(10);
-// Beside one for each node. Victims that keep changing would otherwise be vetted for ever.
-constexpr int kSpareVettings = 16;
+// In one try. Each is a search for victims, during which other gangs wait for the extenders.
+constexpr int kMostVettings = 100;
 
 using NodeNames = std::shared_ptr<const std::vector<Name>>;
 
@@ -175,6 +175,15 @@ bool Consultations::prepare(const Workbench& bench, Roster& roster, Plan& plan, 
   if (extenders == 0 || roster.blocked) return true;
   Session& session = sessions_[roster.gang->id];
   if (session.unanswered > 0) return false;
+  static const auto kNoNode = std::make_shared<const Advice>();
+  // Members that came meanwhile wait for the next round, or a gang that keeps growing would never start.
+  auto has_advice = [](const Member& member) { return member.pod->advice != nullptr; };
+  if (session.fresh &&
+      std::ranges::count_if(roster.ready, has_advice) >= std::max<int64_t>(roster.missing, 1)) {
+    for (const Member& member : roster.ready) {
+      if (!has_advice(member) && advisers(bench, {&member, 1}) != 0) member.pod->advice = kNoNode;
+    }
+  }
   if (have_advised(bench, roster, roster.ready)) {
     if (!session.error.empty()) error = Wait{Wait::Reason::kInvalidRequest, roster.about_gang(session.error)};
     return !error;
@@ -194,7 +203,6 @@ bool Consultations::prepare(const Workbench& bench, Roster& roster, Plan& plan, 
   begin(session, roster);
   std::vector<Consultation> questions =
       worth_asking ? questions_about_nodes(bench, roster) : std::vector<Consultation>();
-  static const auto kNoNode = std::make_shared<const Advice>();
   for (const Member& member : roster.ready)
     member.pod->advice = advisers(bench, {&member, 1}) != 0 ? kNoNode : nullptr;
   session.filtered = !questions.empty();
@@ -222,9 +230,9 @@ bool Consultations::approve(const Workbench& bench, const Roster& roster, const 
       questions.push_back(std::move(question));
   }
   if (questions.empty()) return true;
-  if (++session.vettings > bench.cluster.nodes().count() + kSpareVettings) {
-    session.error = "the victims kept changing while the extenders were asked.";
-  } else if (may_ask(extenders, roster)) {
+  if (++session.vettings > kMostVettings) {
+    session.error = "the extenders allowed none of the evictions that muster offered.";
+  } else if (bench.now >= session.rests_until && may_ask(extenders, roster)) {
     // A node that they refuse is not found again, so what is asked can count as approved.
     for (const Consultation& question : questions)
       session.vetted[question.pod.uid] = {question.nodes->front(), question.victims};
@@ -245,13 +253,15 @@ void Consultations::conclude(const Workbench& bench, Roster& roster) {
     any_waits = any_waits || pod->waiting();
     refused = refused || (pod->advice != nullptr && !pod->advice->rejected.empty());
   }
-  if (!any_waits) {
-    sessions_.erase(found);
-  } else if (std::exchange(session.fresh, false) && (session.filtered || refused)) {
+  if (!any_waits) return sessions_.erase(found);
+  if (!std::exchange(session.fresh, false)) return;
+  if (session.filtered || refused) {
     // It also heard of no room that came free while it was asked about.
     const absl::Duration pause = absl::Seconds(1 << std::min(session.failures++, kMostDoublings));
     session.rests_until = bench.now + std::min(pause, kLongestRest);
     roster.wake_at(bench.now + pause);
+  } else if (session.vettings > 0 && bench.now < session.rests_until) {
+    roster.wake_at(session.rests_until);
   }
 }
 

@@ -27,6 +27,10 @@ std::optional<Clearance> Moves::find(const Workbench& bench, Transaction& transa
   }
   if (dead_ends.recall(bench, roster)) return std::nullopt;
   std::optional<Clearance> clearance = find_moves(bench, transaction, roster);
+  // Extenders are asked about the moves first, and then the search is repeated.
+  if (clearance &&
+      std::ranges::any_of(roster.ready, [](const Member& m) { return m.pod->advice != nullptr; }))
+    searches_from_.erase(next);
   if (clearance) return clearance;
   roster.read.add(bench.cluster.bound_pods_changed());
   roster.read.add(bench.cluster.budgets().changed());

@@ -66,6 +66,13 @@ Roster Turns::open(const Gang& gang) {
     return std::move(roster);
   }
   if (!consultations_.prepare(bench_, roster, plan_, wait)) return defer(attempt);
+  // Otherwise a pod that its extender keeps out would have one node after another cleared.
+  for (const Seat& seat : held) {
+    Pod& pod = *seat.pod;
+    if (!seat.reserved && pod.evicts_from <= bench_.now && pod.advice != nullptr &&
+        pod.advice->rejected.contains(seat.node->name))
+      pod.evicts_from = bench_.now + absl::Minutes(1 << std::min(pod.refusals++, 6));
+  }
 
   const bool elastic = roster.missing == 0;
   wait = start(transaction, roster);

@@ -205,7 +205,10 @@ TEST_CASE("import lists what it leaves out or changes, and its output is valid")
       {volcano("root", "") + volcano("a", "spec: {parent: root}"), "\"root\" stands for", "spec: {}"},
       {volcano("'a: b'", "") + volcano("a", ""), "metadata.name: not carried over: the whole queue"},
       {volcano("a", "---\n{apiVersion: v1, kind: Pod}"), "in:6: kind: not carried over"},
-      {kube_config("extenders: [{urlPrefix: x}]"), "extenders[0]: not carried over"},
+      {kube_config("extenders: [{urlPrefix: 'https://x', filterVerb: f, enableHTTPS: true, httpTimeout: 2s, "
+                   "managedResources: [{name: a.io/b, ignoredByScheduler: true}], tlsConfig: {certFile: c, "
+                   "keyData: YQ==}}]"),
+       "is not verified", "ignoredByScheduler: true"},
       {kube_config("leaderElection: {resourceName: x}"), "--leader-elect-resource-name"},
       {kube_config("parallelism: 4"), "in:3: parallelism: not carried over"},
       {kube_config(""), "default spreading"},

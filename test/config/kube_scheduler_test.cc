@@ -165,7 +165,7 @@ TEST_CASE("a KubeSchedulerConfiguration that muster cannot honour is refused at 
        "f:2: apiVersion: unknown API version"},
       {kube("") + kube(""),
        "f:6: kind: a file holds one KubeSchedulerConfiguration, and there is one on line 2"},
-      {kube("extenders: [{urlPrefix: x}]"), "f:3: extenders: muster calls no extenders"},
+      {kube("extenders: [{urlPrefix: x}]"), "f:3: extenders[0].urlPrefix: must be a URL"},
       {kube("leaderElection: {resourceLock: endpoints}"), R"(resourceLock: must be "leases")"},
       {kube("profiles: [{schedulerName: a}, {schedulerName: a}]"), "profiles[1].schedulerName: duplicate"},
       {kube("profiles: [{schedulerName: a}, {}]"), "profiles[1].schedulerName: a value is required"},

@@ -63,6 +63,15 @@ TEST_CASE(
   CHECK(laid_over(file, objects) == parsed(file));
 }
 
+TEST_CASE("a SchedulerConfig object keeps the file's namespace for reservation pods, unless it names one") {
+  const std::string file = scheduler("plugins: {GpuSharing: {enabled: false, namespace: held}}");
+  for (const auto& [settings, ns] : {std::pair("{}", "held"), {"{namespace: kube-system}", "kube-system"}}) {
+    ConfigObjects objects;
+    put(objects, ObjectKind::kScheduler, "muster", absl::StrCat("plugins: {GpuSharing: ", settings, "}"));
+    CHECK(laid_over(file, objects).gpu_sharing.ns.text() == ns);
+  }
+}
+
 TEST_CASE("a Queue object is checked against the file's queues and shards") {
   const std::string file = document("Queue", "top", "maxRuntimeLimit: 1h") + shard("");
   for (const auto& [spec, fault] :

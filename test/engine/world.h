@@ -60,6 +60,7 @@ class World {
                [&](PodInfo& info) { info.revision.nominated_node = report.wait.nominated_node; });
         }
       }
+      questions.append_range(plan.consultations);
       reports += static_cast<int>(plan.reports.size());
       for (const Preemption& preemption : plan.preemptions) carry_out(preemption);
       for (const Start& start : plan.starts) bound.append_range(carry_out(start));
@@ -151,6 +152,7 @@ class World {
   std::map<std::string, Wait> waits;
   std::map<std::string, std::string> evicted;  // With the message.
   std::set<std::string> refused;               // Their bindings and evictions.
+  std::vector<Consultation> questions;         // For extenders.
   int reports = 0;
   int added = 0;
 };

@@ -39,6 +39,9 @@ rbac:
   gpuPods: auto  # GpuSharing's reservation: pod, or standInPods.
   admission: auto  # GpuSharing's admission.
   defaultSpread: auto  # kubeSchedulerConfiguration
+  customMetrics: auto  # telemetry without prometheus.
+  tasPolicies: auto  # telemetry.tasPolicies
+  nodeLabels: auto  # telemetry.label or telemetry.tasPolicies. It allows any change to a node.
   # Without one of these, the pods that need it wait or are scheduled one by one. See docs/running.md.
   objects: true  # Queue, SchedulingShard and SchedulerConfig objects.
   volumes: true
@@ -79,7 +82,7 @@ gpuPolicy:
   enabled: false
   namespaces: []
   namespaceSelector: {}  # A label selector. With both, a namespace must match both.
-  resources: [nvidia.com/gpu, nvidia.com/gpu.shared, amd.com/gpu]
+  resources: [nvidia.com/gpu, nvidia.com/gpu.shared, amd.com/gpu, gpu.intel.com/i915, gpu.intel.com/xe]
   resourcePrefixes: [nvidia.com/mig-]
   resourceClaims: false  # Whether a pod with any ResourceClaim counts as asking for GPUs.
   otherSchedulerNames: []  # Accepted too.

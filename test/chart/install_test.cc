@@ -339,7 +339,7 @@ TEST_CASE_METHOD(Installing,
   const Replica replica = site.start("kube-system", "muster");
   api.create(pod({.name = "vast", .cpu = "1000"}));
   REQUIRE(waits("vast", "Unschedulable"));
-  CHECK_THAT(ask({"explain", "vast", "-A"}), ContainsSubstring("Insufficient cpu"));
+  CHECK_THAT(ask({"explain", "vast", "-A"}), ContainsSubstring("the pod needs 1000"));
   replica.process->signal(SIGTERM);
   CHECK(replica.process->wait() == 0);
   site.check_nothing_forbidden("kube-system", "muster");

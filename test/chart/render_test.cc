@@ -112,6 +112,10 @@ TEST_CASE_METHOD(Rendering, "a permission is granted only for what is switched o
   } rows[] = {
       {"pods/eviction", "config: {evict: none}", "{config: {evict: none}, rbac: {evictions: true}}"},
       {"kind: Namespace", "", "config: {plugins: {GpuSharing: {enabled: false}}}"},
+      {"custom.metrics", "config: {telemetry: {prometheus: {url: 'http://p'}}}",
+       "config: {telemetry: {weight: 1}}"},
+      {"[nodes], verbs: [patch]", "config: {telemetry: {weight: 1}}",
+       "config: {telemetry: {tasPolicies: true}}"},
       {"configmaps", "", "config: {usageHalfLife: 1d}"},
       {"[create, delete]", "config: {plugins: {GpuSharing: {reservation: none}}}",
        "config: {plugins: {GpuSharing: {}}}"},

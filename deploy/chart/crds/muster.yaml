@@ -731,6 +731,142 @@ spec:
                   type: string
                   maxLength: 64
                   pattern: '^(0|([0-9.]+d)?([0-9.]+(ns|us|ms|s|m|h))+|[0-9.]+d)$'
+                telemetry:
+                  description: Keeps pods off nodes, ranks nodes and labels them, by metrics.
+                  type: object
+                  properties:
+                    prometheus:
+                      description: Without it, metrics come from the custom metrics API.
+                      type: object
+                      properties:
+                        url: {type: string, maxLength: 2048, pattern: '^https?://[^@?# ]+$'}
+                        tlsConfig:
+                          type: object
+                          properties:
+                            insecure: {type: boolean}
+                            serverName: {type: string, maxLength: 253}
+                            caFile: {type: string, maxLength: 4096}
+                            certFile: {type: string, maxLength: 4096}
+                            keyFile: {type: string, maxLength: 4096}
+                            caData: {type: string, maxLength: 65536}
+                            certData: {type: string, maxLength: 65536}
+                            keyData: {type: string, maxLength: 65536}
+                        bearerTokenFile: {type: string, maxLength: 4096}
+                        nodeLabel:
+                          description: "The label of a series that names its node. Default: node."
+                          type: string
+                          maxLength: 253
+                        queries:
+                          description: PromQL, by the name that rules give as their metric.
+                          type: object
+                          maxProperties: 256
+                          additionalProperties: {type: string, maxLength: 16384}
+                      required: [url]
+                    period:
+                      description: "How often metrics are read. Default: 5s."
+                      type: string
+                      maxLength: 64
+                      pattern: '^(0|([0-9.]+d)?([0-9.]+(ns|us|ms|s|m|h))+|[0-9.]+d)$'
+                    staleAfter:
+                      description: "An older value counts as missing. Default: 2m."
+                      type: string
+                      maxLength: 64
+                      pattern: '^(0|([0-9.]+d)?([0-9.]+(ns|us|ms|s|m|h))+|[0-9.]+d)$'
+                    tasPolicies:
+                      description: Follows TASPolicy objects, and the pod label telemetry-policy.
+                      type: boolean
+                    avoid:
+                      description: No pod goes to a node for which one holds.
+                      type: array
+                      maxItems: 64
+                      items:
+                        type: object
+                        properties:
+                          metric: {type: string, maxLength: 253, pattern: '^[A-Za-z_][A-Za-z0-9_:]*$'}
+                          operator: {type: string, enum: [LessThan, GreaterThan, Equals]}
+                          target: {type: number}
+                        required: [metric, operator, target]
+                    prefer:
+                      description: Ranks nodes, with LessThan the lowest first.
+                      type: object
+                      properties:
+                        metric: {type: string, maxLength: 253, pattern: '^[A-Za-z_][A-Za-z0-9_:]*$'}
+                        operator: {type: string, enum: [LessThan, GreaterThan]}
+                      required: [metric, operator]
+                    weight:
+                      description: "Of the ranking, beside the plugins'. Default: 10."
+                      type: integer
+                      minimum: 0
+                      maximum: 1000000
+                    label:
+                      description: Labels the nodes for which one holds.
+                      type: array
+                      maxItems: 64
+                      items:
+                        type: object
+                        properties:
+                          metric: {type: string, maxLength: 253, pattern: '^[A-Za-z_][A-Za-z0-9_:]*$'}
+                          operator: {type: string, enum: [LessThan, GreaterThan, Equals]}
+                          target: {type: number}
+                          labels:
+                            type: object
+                            maxProperties: 64
+                            additionalProperties: {type: string, maxLength: 63}
+                        required: [metric, operator, target, labels]
+                intelGpus:
+                  description: Fits requests for gpu.intel.com resources card by card.
+                  type: boolean
+                extenders:
+                  description: As in a KubeSchedulerConfiguration.
+                  type: array
+                  maxItems: 16
+                  items:
+                    type: object
+                    properties:
+                      urlPrefix: {type: string, maxLength: 2048, pattern: '^https?://[^@?# ]+$'}
+                      filterVerb: {type: string, maxLength: 253}
+                      prioritizeVerb: {type: string, maxLength: 253}
+                      bindVerb: {type: string, maxLength: 253}
+                      preemptVerb: {type: string, maxLength: 253}
+                      weight: {type: integer, minimum: 0, maximum: 2147483647}
+                      enableHTTPS:
+                        description: With no CA, the certificate is then not verified.
+                        type: boolean
+                      tlsConfig:
+                        type: object
+                        properties:
+                          insecure: {type: boolean}
+                          serverName: {type: string, maxLength: 253}
+                          caFile: {type: string, maxLength: 4096}
+                          certFile: {type: string, maxLength: 4096}
+                          keyFile: {type: string, maxLength: 4096}
+                          caData: {type: string, maxLength: 65536}
+                          certData: {type: string, maxLength: 65536}
+                          keyData: {type: string, maxLength: 65536}
+                      httpTimeout:
+                        description: "Default: 5s."
+                        type: string
+                        maxLength: 64
+                        pattern: '^(0|([0-9.]+d)?([0-9.]+(ns|us|ms|s|m|h))+|[0-9.]+d)$'
+                      nodeCacheCapable:
+                        description: It is sent the nodes' names only.
+                        type: boolean
+                      managedResources:
+                        description: "It sees only pods that request one of these. Default: all pods."
+                        type: array
+                        maxItems: 256
+                        items:
+                          type: object
+                          properties:
+                            name: {type: string, maxLength: 317}
+                            ignoredByScheduler:
+                              description: No node has to offer it.
+                              type: boolean
+                          required: [name]
+                      ignorable:
+                        description: Its pods are scheduled without it when it fails.
+                        type: boolean
+                    required: [urlPrefix]
             status:
               type: object
               properties:

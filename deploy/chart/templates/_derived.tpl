@@ -55,11 +55,15 @@ new pods take turns when those change.
 {{/* The values under `rbac` as JSON, with each `auto` settled by the config. */}}
 {{- define "muster.grants" -}}
 {{- $sharing := include "muster.sharing" . | fromJson -}}
+{{- $telemetry := (.Values.config).telemetry | default dict -}}
 {{- $needs := dict
       "evictions" (ne (toString (.Values.config).evict) "none")
       "pastUse" (.Values.config).usageHalfLife
       "gpuPods" (and $sharing.enabled (or (eq (toString $sharing.reservation) "pod") $sharing.standInPods))
       "admission" (and $sharing.enabled $sharing.admission)
+      "customMetrics" (and $telemetry (not $telemetry.prometheus))
+      "tasPolicies" $telemetry.tasPolicies
+      "nodeLabels" (or $telemetry.label $telemetry.tasPolicies)
       "defaultSpread" .Values.kubeSchedulerConfiguration -}}
 {{- $grants := deepCopy .Values.rbac -}}
 {{- range $switch, $needed := $needs -}}

@@ -58,6 +58,15 @@ rules:
   - {apiGroups: [""], resources: [services, replicationcontrollers], verbs: [list, watch]}
   - {apiGroups: [apps], resources: [replicasets, statefulsets], verbs: [list, watch]}
   {{- end }}
+  {{- if $grants.customMetrics }}
+  - {apiGroups: [custom.metrics.k8s.io], resources: ["*"], verbs: [get]}
+  {{- end }}
+  {{- if $grants.tasPolicies }}
+  - {apiGroups: [telemetry.intel.com], resources: [taspolicies], verbs: [list, watch]}
+  {{- end }}
+  {{- if $grants.nodeLabels }}
+  - {apiGroups: [""], resources: [nodes], verbs: [patch]}
+  {{- end }}
   {{- if $grants.frameworks }}
   {{- /* muster reads a Volcano PodGroup's owner to learn whether it names muster. */}}
   {{- $verbs := $grants.volcano | ternary "[get, list, watch]" "[list, watch]" }}

@@ -120,7 +120,7 @@ int Entitlements::excess_depth(const Queue& queue, const Ask& ask, PoolId pool) 
   return 0;
 }
 
-void Entitlements::watch(const Queue& queue, const Ask& ask, Topics& read) {
+void Entitlements::watch(const Queue& queue, const Ask& ask, Topics& read, bool from_others) {
   if (!queue.declared) return;
   heeded_.add(cluster_.queue_tree().changed());
   Watch& watch = watches_[{queue.name, ask}];
@@ -130,8 +130,13 @@ void Entitlements::watch(const Queue& queue, const Ask& ask, Topics& read) {
   read.add(watch.changed);
   if (now != watch.last) watch.last = {};
   if (!now.any(queue)) return;
-  if (!more_to_take_.watched()) last_excesses_ = excesses();
-  read.add(more_to_take_);
+  if (!more_to_take_.watched() && !new_excess_.watched()) {
+    last_excesses_ = excesses();
+  } else if (from_others) {
+    absl::erase_if(last_excesses_,
+                   [still = excesses()](const auto& excess) { return !still.contains(excess.first); });
+  }
+  read.add(from_others ? new_excess_ : more_to_take_);
 }
 
 Entitlements::Excesses Entitlements::excesses() {
@@ -172,13 +177,15 @@ void Entitlements::hear(News& news) {
     if (now != watch.last && now.any(*queue)) news.announce(watch.changed);
     watch.last = std::move(now);
   }
-  if (!more_to_take_.watched()) return;
+  if (!more_to_take_.watched() && !new_excess_.watched()) return;
   Excesses now = excesses();
   auto grew = [&](const auto& excess) {
     const auto before = last_excesses_.find(excess.first);
     return before == last_excesses_.end() || before->second < excess.second;
   };
   if (std::ranges::any_of(now, grew)) news.announce(more_to_take_);
+  if (!std::ranges::all_of(now, [&](const auto& excess) { return last_excesses_.contains(excess.first); }))
+    news.announce(new_excess_);
   last_excesses_ = std::move(now);
 }
 

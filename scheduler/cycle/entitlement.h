@@ -65,8 +65,9 @@ class Entitlements {
 
   // `by_quota` is false to ask what the gang may take outside the lanes of its quota.
   Entitlement of(const Queue& queue, const Ask& ask, bool by_quota = true);
-  // Adds to `read` the Topics of any change after which the gang could take more.
-  void watch(const Queue& queue, const Ask& ask, Topics& read);
+  // Adds to `read` the Topics of any change after which the gang could take more. With `from_others`, only a
+  // queue that has nothing to give so far matters.
+  void watch(const Queue& queue, const Ask& ask, Topics& read, bool from_others = false);
   const Shares& shares(PoolId pool);
   const Cluster& cluster() const { return cluster_; }
 
@@ -86,6 +87,7 @@ class Entitlements {
   std::map<PoolId, Shares> shares_;
   absl::flat_hash_map<std::pair<Name, Ask>, Watch> watches_;
   Topic more_to_take_;
+  Topic new_excess_;
   Excesses last_excesses_;
   Topics heeded_;  // Held while there are watches, so that a change to the queues is news.
 };

@@ -262,8 +262,8 @@ void NodeChooser::watch_for_held_room(const Member& member, Topics& read) {
   read.add(rooms_[key_of(*member.pod, member.shard)].held);
 }
 
-void NodeChooser::watch_for_victims(const Member& member, int32_t priority, Topics& read) {
-  read.add(rooms_[key_of(*member.pod, member.shard)].by_evicting[priority]);
+void NodeChooser::watch_for_victims(const Member& member, const Prey& prey, Topics& read) {
+  read.add(rooms_[key_of(*member.pod, member.shard)].by_evicting[prey]);
   read.add(cluster_.nodes_changed());
 }
 
@@ -300,11 +300,8 @@ void NodeChooser::announce_room(const Key& key, const Room& room, std::span<cons
   if (fits) news.announce(room.fits);
   if (new_reason) news.announce(room.new_reason);
   if (room.held.watched() && std::ranges::any_of(freed, held)) news.announce(room.held);
-  for (const auto& [priority, topic] : room.by_evicting) {
-    // More than any one gang may evict, which costs only a needless turn.
-    auto could_go = [&](const Pod& pod) {
-      return pod.priority < priority || pod.departing() || (pod.gang != nullptr && pod.gang->lapsed);
-    };
+  for (const auto& [prey, topic] : room.by_evicting) {
+    auto could_go = [&](const Pod& pod) { return prey.includes(pod); };
     if (fits || std::ranges::any_of(freed, [&](const Node* node) {
           return fits_without(*profile, shard, *shape, *node, could_go);
         })) {

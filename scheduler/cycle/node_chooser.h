@@ -24,6 +24,20 @@ struct Member {
 // The nodes that a search is held to. Null for all.
 using Scope = std::optional<std::span<const Node* const>>;
 
+// The pods that a gang might be able to evict: more than it may, which costs only a needless try.
+struct Prey {
+  int32_t below_priority = 0;
+  bool by_reclaim = false;
+  std::vector<Name> spared_queues;  // By reclaim, that is.
+
+  bool includes(const Pod& pod) const {
+    return pod.priority < below_priority || pod.departing() || (pod.gang != nullptr && pod.gang->lapsed) ||
+           (by_reclaim && (pod.queue == nullptr || !std::ranges::contains(spared_queues, pod.queue->name)));
+  }
+
+  auto operator<=>(const Prey&) const = default;
+};
+
 class NodeChooser {
  public:
   NodeChooser(const Cluster& cluster, const Profiles& profiles) : cluster_(cluster), profiles_(profiles) {}
@@ -59,8 +73,8 @@ class NodeChooser {
   void watch_for_reasons(const Member& member, Topics& read);
   // The same, for a change after which it could fit in room that is held.
   void watch_for_held_room(const Member& member, Topics& read);
-  // The same, for a change after which it could fit by evicting pods below `priority`.
-  void watch_for_victims(const Member& member, int32_t priority, Topics& read);
+  // The same, for a change after which it could fit by evicting.
+  void watch_for_victims(const Member& member, const Prey& prey, Topics& read);
   // Announces those Topics for the nodes that `news` says were freed.
   void announce_room(News& news);
 
@@ -86,7 +100,7 @@ class NodeChooser {
     Topic held;
     std::vector<Judgement> reported;  // Any other is a new reason.
     bool reported_reserved = false;
-    std::map<int32_t, Topic> by_evicting;  // By priority.
+    std::map<Prey, Topic> by_evicting;
   };
 
   Key key_of(const Pod& pod, const Name& shard) const {

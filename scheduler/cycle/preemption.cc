@@ -1,6 +1,8 @@
 #include "scheduler/cycle/preemption.h"
 
 #include <algorithm>
+#include <map>
+#include <ranges>
 
 #include "scheduler/cycle/gang_search.h"
 #include "scheduler/cycle/victim_stream.h"
@@ -55,6 +57,69 @@ std::optional<Clearance> search_domains(const Workbench& bench, Transaction& tra
     clearance = search_victims(bench, transaction, roster, contender);
   roster.lanes.clear();
   return clearance;
+}
+
+Prey prey_of_reclaim(const Workbench& bench, Roster& roster, const Contender& contender) {
+  const VictimRules rules(bench, roster, contender);
+  Prey prey{contender.priority, true};
+  for (const auto& [name, queue] : bench.cluster.queues()) {
+    if (!rules.may_reclaim(*queue, false)) prey.spared_queues.push_back(name);
+  }
+  std::ranges::sort(prey.spared_queues);
+  return prey;
+}
+
+int64_t copies_without(const Prey& prey, const Shape& shape, const Node& node) {
+  Usage freed;
+  Usage kept;
+  auto is_short = [&](const auto& request) {
+    const int64_t offered = node.allocatable[request.first];
+    return offered >= request.second && kept[request.first] > offered - request.second;
+  };
+  for (const Pod* pod : node.pods) {
+    const bool goes = prey.includes(*pod);
+    pod->add_footprint(goes ? freed : kept);
+    if (!goes && std::ranges::any_of(shape.requests, is_short)) return 0;
+  }
+  return copies_that_fit(shape, node, freed);
+}
+
+// Whether the members would have room if all the prey were gone. A search would read every candidate to find
+// that they would not.
+bool could_make_room(const Workbench& bench, const Roster& roster, const Prey& prey) {
+  std::map<std::tuple<const Shape*, Name, Name>, std::pair<const Member*, int64_t>> kinds;
+  for (const Member& member : roster.ready)
+    ++kinds.try_emplace({member.pod->shape.get(), member.shard, member.pod->scheduler}, &member, 0)
+          .first->second.second;
+  const NodeTable& nodes = bench.cluster.nodes();
+  int64_t room = 0;
+  for (const auto& [member, count] : kinds | std::views::values) {
+    const Ranking& ranking = bench.chooser.ranking(*member);
+    int64_t copies = 0;
+    for (NodeId step = 0; step < nodes.slots() && copies < count; ++step) {
+      // Each gang starts elsewhere, since those before it have used up the first nodes.
+      const Node& node = nodes[(roster.gang->id + step) % nodes.slots()];
+      if (!ranking.could_fit(node.id)) continue;
+      copies +=
+          std::max<int64_t>(ranking.fits(node.id) ? 1 : 0, copies_without(prey, *member->pod->shape, node));
+    }
+    room += std::min(copies, count);
+  }
+  return room >= roster.missing;
+}
+
+std::optional<Clearance> search_all_grounds(const Workbench& bench, Transaction& transaction, Roster& roster,
+                                            Contender contender) {
+  const Queue& queue = *roster.ready.front().pod->queue;
+  // A teammate that made way for a gang within quota would only reclaim in its turn.
+  contender.spares_own_queue = contender.entitlement.quota_depth == queue.depth &&
+                               bench.cluster.any_priority_below(contender.priority);
+  std::optional<Clearance> clearance = search_domains(bench, transaction, roster, contender);
+  if (std::exchange(contender.spares_own_queue, false) && !clearance)
+    clearance = search_domains(bench, transaction, roster, contender);
+  if (clearance || contender.entitlement.lanes.empty()) return clearance;
+  contender.entitlement = bench.entitlements.of(queue, contender.ask, false);
+  return search_domains(bench, transaction, roster, contender);
 }
 
 }  // namespace
@@ -127,26 +192,25 @@ std::optional<Clearance> find_clearance(const Workbench& bench, Transaction& tra
   const bool readable = bench.cluster.budgets().readable();
   if (worth_a_search && !readable) roster.read.add(bench.cluster.budgets().changed());
 
-  std::optional<Clearance> clearance;
-  if (worth_a_search && readable && (!reserved.empty() || !dead_ends.recall(bench, roster))) {
-    // A teammate that made way for a gang within quota would only reclaim in its turn.
-    contender->spares_own_queue = contender->entitlement.quota_depth == queue.depth &&
-                                  bench.cluster.any_priority_below(contender->priority);
-    clearance = search_domains(bench, transaction, roster, *contender);
-    if (std::exchange(contender->spares_own_queue, false) && !clearance)
-      clearance = search_domains(bench, transaction, roster, *contender);
-    if (!clearance && !contender->entitlement.lanes.empty()) {
-      contender->entitlement = bench.entitlements.of(queue, contender->ask, false);
-      clearance = search_domains(bench, transaction, roster, *contender);
+  const bool searches = worth_a_search && readable;
+  if (searches && reserved.empty() && dead_ends.recall(bench, roster)) return std::nullopt;
+  Prey prey{contender->priority, entitled};
+  bool hopeless = false;
+  if (searches) {
+    if (entitled && reserved.empty() && contender->entitlement.lanes.empty()) {
+      Prey narrower = prey_of_reclaim(bench, roster, *contender);
+      hopeless = !could_make_room(bench, roster, narrower);
+      if (hopeless) prey = std::move(narrower);
     }
-    if (!clearance && reserved.empty()) dead_ends.remember(bench, roster);
+    std::optional<Clearance> clearance =
+        hopeless ? std::nullopt : search_all_grounds(bench, transaction, roster, *contender);
     bench.observer.phase_ended(Observer::Phase::kPreemption, *roster.ready.front().pod,
                                clearance.has_value());
+    if (clearance) return clearance;
   }
-  if (clearance) return clearance;
-  for (const Member& member : roster.ready)
-    bench.chooser.watch_for_victims(member, entitled ? INT32_MAX : contender->priority, roster.read);
-  bench.entitlements.watch(queue, contender->ask, roster.read);
+  for (const Member& member : roster.ready) bench.chooser.watch_for_victims(member, prey, roster.read);
+  bench.entitlements.watch(queue, contender->ask, roster.read, hopeless);
+  if (searches && reserved.empty()) dead_ends.remember(bench, roster);
   return std::nullopt;
 }
 

@@ -200,11 +200,11 @@ void Cluster::set(PodInfo info) {
   if (info.keeps_gpu) vet_keeper(info);
   info.shape = intern(std::move(info.shape));
   if (info.membership) declarations_.resolve(info);
-  const auto slot = pods_.find(info.ref.uid);
-  const bool known = slot != pods_.end();
-  if (known && absorb(*slot->second, info)) return;
-  std::unique_ptr<Pod> owner = known ? std::move(pods_.extract(slot).mapped()) : std::make_unique<Pod>();
-  Pod& pod = *owner;
+  std::unique_ptr<Pod>& slot = pods_[info.ref.uid];
+  const bool known = slot != nullptr;
+  if (!known) slot = std::make_unique<Pod>();
+  Pod& pod = *slot;
+  if (known && absorb(pod, info)) return;
   Node* const old_node = pod.node;
   const bool was_unbound = pod.bound_node.empty();
   if (known) {
@@ -213,7 +213,6 @@ void Cluster::set(PodInfo info) {
     leave(pod);
   }
   static_cast<PodInfo&>(pod) = std::move(info);
-  pods_.emplace(pod.ref.uid, std::move(owner));
   if (!known && !pod.placeholder) tally_.count_arrival(pod);
   join(pod);
 

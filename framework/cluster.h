@@ -191,7 +191,7 @@ class Cluster {
   uint64_t demand_version_ = 0;
   bool demand_adopted_ = false;
 
-  absl::flat_hash_map<std::string_view, std::unique_ptr<Pod>> pods_;  // By the pod's own copy of its UID.
+  absl::flat_hash_map<std::string, std::unique_ptr<Pod>> pods_;  // By UID.
   absl::flat_hash_map<Name, absl::flat_hash_set<Pod*>> pods_by_namespace_;
   QueueTree queues_;
   Horizon horizon_ = Horizon::kNow;

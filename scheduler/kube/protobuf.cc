@@ -17,10 +17,8 @@ enum WireType : uint8_t { kVarint = 0, kFixed64 = 1, kBytes = 2, kFixed32 = 5 };
 struct WireField {
   uint32_t number;
   WireType type;
-  uint64_t value;  // For kBytes, their count.
-  const char* data;
-
-  std::string_view bytes() const { return {data, value}; }
+  uint64_t value;
+  std::string_view bytes;
 };
 using WireFields = absl::InlinedVector<WireField, 16>;
 
@@ -48,7 +46,7 @@ bool split_message(std::string_view message, WireFields& fields) {
       return false;
     const uint64_t size = type == kBytes ? value : type == kFixed64 ? 8 : type == kFixed32 ? 4 : 0;
     if (size > message.size()) return false;
-    fields.push_back({static_cast<uint32_t>(tag >> 3), type, value, message.data()});
+    fields.push_back({static_cast<uint32_t>(tag >> 3), type, value, message.substr(0, size)});
     message.remove_prefix(size);
   }
   if (!std::ranges::is_sorted(fields, {}, &WireField::number))
@@ -69,7 +67,7 @@ class ProtobufSource final : public Source {
 
   absl::Status read(std::string& text) const override {
     if (!is(kBytes)) return not_protobuf_for("a string");
-    text = occurrences_.back().bytes();
+    text = occurrences_.back().bytes;
     return absl::OkStatus();
   }
   absl::Status read(int64_t& number) const override {
@@ -96,7 +94,7 @@ class ProtobufSource final : public Source {
   absl::Status read(Json& /*json*/) const override { return not_protobuf_for("no free-form value"); }
 
   absl::Status field(std::string_view name, int number, Visitor visit) const override {
-    if (!split_ && !(is(kBytes) && split_message(occurrences_.back().bytes(), fields_))) {
+    if (!split_ && !(is(kBytes) && split_message(occurrences_.back().bytes, fields_))) {
       fields_.clear();
       return not_protobuf_for("a message");
     }
@@ -138,25 +136,25 @@ class ProtobufSource final : public Source {
 // Replaces a message by the bytes of its field of this number.
 bool descend(WireField& message, uint32_t number) {
   WireFields fields;
-  if (message.type != kBytes || !split_message(message.bytes(), fields)) return false;
+  if (message.type != kBytes || !split_message(message.bytes, fields)) return false;
   const auto* inner = std::ranges::find(fields, number, &WireField::number);
   if (inner == fields.end() || inner->type != kBytes) return false;
-  message = {message.number, kBytes, inner->value, inner->data};
+  message = {message.number, kBytes, inner->value, inner->bytes};
   return true;
 }
 
 // A body is four magic bytes and an envelope, whose second field is the object.
 bool open_envelope(WireField& body) {
-  std::string_view rest = body.bytes();
+  std::string_view rest = body.bytes;
   if (!absl::ConsumePrefix(&rest, std::string_view("k8s\0", 4))) return false;
-  body = {body.number, kBytes, rest.size(), rest.data()};
+  body = {body.number, kBytes, rest.size(), rest};
   return descend(body, 2);
 }
 
 }  // namespace
 
 absl::Status parse_protobuf(std::string_view body, Source::Visitor visit) {
-  WireField object{1, kBytes, body.size(), body.data()};
+  WireField object{1, kBytes, body.size(), body};
   return open_envelope(object) ? visit(ProtobufSource(std::span(&object, 1))) : not_protobuf_for("an object");
 }
 

@@ -14,7 +14,7 @@ export CCACHE_BASEDIR := $(CURDIR)
 SOURCES = $(shell git ls-files --cached --others --exclude-standard '*.h' '*.cc')
 
 .PHONY: build test test-oldest package image manifest demo cluster parity format lint env-path clean
-.PHONY: bench bench-simulate bench-packing bench-failover
+.PHONY: bench bench-simulate bench-packing bench-failover bench-cluster
 
 build: $(BUILD)/build.ninja
 	@cmake --build $(BUILD) --target muster
@@ -53,6 +53,14 @@ parity: $(BUILD)/build.ninja
 bench: $(BUILD)/build.ninja
 	@cmake --build $(BUILD) --target muster-bench
 	@$(BUILD)/muster-bench
+
+bench-cluster: WORKLOADS ?= plain,gang,spread
+bench-cluster: NODES ?= 1000
+bench-cluster: BACKLOG ?= 3000
+bench-cluster: REPEATS ?= 3
+bench-cluster: $(BUILD)/build.ninja
+	@cmake --build $(BUILD) --target muster muster-bench-cluster
+	@$(BUILD)/muster-bench-cluster $(WORKLOADS) $(NODES) $(BACKLOG) $(REPEATS) $(BUILD)/speed.svg
 
 bench-simulate: $(BUILD)/build.ninja
 	@cmake --build $(BUILD) --target muster muster-bench-simulate

@@ -13,3 +13,8 @@ add_executable(muster-bench-failover failover_bench.cc)
 # It times other processes.
 target_compile_options(muster-bench-failover PRIVATE -O0)
 target_link_libraries(muster-bench-failover PRIVATE muster_launcher absl::log_initialize)
+
+add_executable(muster-bench-cluster cluster_bench.cc race.cc race_objects.cc)
+muster_compile_in_units(muster-bench-cluster)
+target_compile_options(muster-bench-cluster PRIVATE -O0)
+target_link_libraries(muster-bench-cluster PRIVATE muster_launcher absl::log_initialize)

@@ -8,14 +8,14 @@
 
 namespace muster::testing {
 
-std::unique_ptr<Engine> loaded_engine(int nodes) {
+std::unique_ptr<Engine> loaded_engine(int nodes, int weights) {
   constexpr std::array kSizes = {"cpu=32,memory=128Gi", "cpu=48,memory=384Gi,gpu=2",
                                  "cpu=64,memory=512Gi,gpu=4", "cpu=96,memory=768Gi,gpu=8",
                                  "cpu=192,memory=2Ti,gpu=8"};
   Config config;
-  for (int i = 0; i < kQueues; ++i) {
+  for (int i = 0; i < kQueues && weights > 0; ++i) {
     config.queues.push_back(queue(absl::StrCat("queue-", i), absl::StrCat("gpu=", nodes / 5),
-                                  absl::StrCat("gpu=", nodes * 4 / 5), 1 + i % 3));
+                                  absl::StrCat("gpu=", nodes * 4 / 5), 1 + i % weights));
   }
   auto engine = std::make_unique<Engine>(policy_of(config, {kScheduler}), make_profiles(config));
   engine->apply(Replace<BudgetInfo>{});

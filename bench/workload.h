@@ -17,8 +17,9 @@ inline constexpr int kQueues = 10;
 
 inline double cpu_seconds() { return static_cast<double>(std::clock()) / CLOCKS_PER_SEC; }
 
-// Has the default plugins, ten queues, and nodes of five sizes. Node i already runs i % 5 pods.
-std::unique_ptr<Engine> loaded_engine(int nodes);
+// Has the default plugins, and nodes of five sizes. Node i already runs i % 5 pods. The ten queues' weights
+// run from 1 to `weights`. With 0 they are not declared, and so have no claim on each other.
+std::unique_ptr<Engine> loaded_engine(int nodes, int weights = 3);
 
 // One of kShapes. A fifth of those take a GPU, a quarter select a pool, and half tolerate the nodes' taint.
 // It has the names, labels, image and owner that a Job's pod has, since those take memory.

@@ -7,7 +7,8 @@ function(muster_test name)
   add_executable(${name} ${sources})
   muster_compile_in_units(${name})
   target_link_libraries(${name} PRIVATE Catch2::Catch2WithMain muster_test_paths ${ARGN})
-  add_test(NAME ${name} COMMAND ${name})
+  # Some cases share a control plane, so a random order would make a failure hard to repeat.
+  add_test(NAME ${name} COMMAND ${name} --order decl)
 endfunction()
 
 muster_subdirectories()

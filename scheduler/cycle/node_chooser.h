@@ -31,7 +31,8 @@ struct Prey {
   std::vector<Name> spared_queues;  // By reclaim, that is.
 
   bool includes(const Pod& pod) const {
-    return pod.priority < below_priority || pod.departing() || (pod.gang != nullptr && pod.gang->lapsed) ||
+    return pod.priority < below_priority || pod.departing() || pod.reserved ||
+           (pod.gang != nullptr && pod.gang->lapsed) ||
            (by_reclaim && (pod.queue == nullptr || !std::ranges::contains(spared_queues, pod.queue->name)));
   }
 

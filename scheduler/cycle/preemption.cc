@@ -79,7 +79,8 @@ int64_t copies_without(const Prey& prey, const Shape& shape, const Node& node) {
   for (const Pod* pod : node.pods) {
     const bool goes = prey.includes(*pod);
     pod->add_footprint(goes ? freed : kept);
-    if (!goes && std::ranges::any_of(shape.requests, is_short)) return 0;
+    // A footprint overstates what a sharer keeps.
+    if (!goes && node.shared_gpus.empty() && std::ranges::any_of(shape.requests, is_short)) return 0;
   }
   return copies_that_fit(shape, node, freed);
 }

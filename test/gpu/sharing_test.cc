@@ -126,6 +126,17 @@ TEST_CASE("shares count toward a queue's limit for what they are") {
              ContainsSubstring("0.1 more nvidia.com/gpu would take queue \"q\" past its limit of 1."));
 }
 
+TEST_CASE("a whole GPU is reclaimed beside the claimant's own sharers") {
+  World world(sharing(kNumbersOnly, {queue("owner", "gpu=2"), queue("borrower")}));
+  world.add(gpu_node("a", 2), pod("half").queue("owner").share("0.5").times(2));
+  world.run();
+  world.add(pod("lent", "gpu=1").queue("borrower"));
+  world.run();
+  world.add(pod("whole", "gpu=1").queue("owner"));
+  world.run();
+  CHECK(world.evicted.contains("lent"));
+}
+
 TEST_CASE("a quota is reclaimed from sharers, and by them, with no victim to spare") {
   World world(sharing(kNumbersOnly, {queue("owner", "gpu=2"), queue("borrower")}));
   world.add(gpu_node("a", 2), pod("b").queue("borrower").share("0.25").times(8));

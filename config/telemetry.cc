@@ -22,7 +22,7 @@ std::span<const std::string_view> operators_for(RuleUse use) {
 
 Schema rule_schema(RuleUse use) {
   Schema rule =
-      Schema::object({Schema::text(kLongestMetricName, "^[A-Za-z_][A-Za-z0-9_:]*$").as("metric").needed(),
+      Schema::object({Schema::text(kLongestMetricName, "^[A-Za-z_:][A-Za-z0-9_:.-]*$").as("metric").needed(),
                       Schema::one_of(operators_for(use)).as("operator").needed()});
   if (use != RuleUse::kPrefer)
     rule.parts.push_back(Schema{.type = Schema::Type::kNumber}.as("target").needed());

@@ -784,7 +784,7 @@ spec:
                       items:
                         type: object
                         properties:
-                          metric: {type: string, maxLength: 253, pattern: '^[A-Za-z_][A-Za-z0-9_:]*$'}
+                          metric: {type: string, maxLength: 253, pattern: '^[A-Za-z_:][A-Za-z0-9_:.-]*$'}
                           operator: {type: string, enum: [LessThan, GreaterThan, Equals]}
                           target: {type: number}
                         required: [metric, operator, target]
@@ -792,7 +792,7 @@ spec:
                       description: Ranks nodes, with LessThan the lowest first.
                       type: object
                       properties:
-                        metric: {type: string, maxLength: 253, pattern: '^[A-Za-z_][A-Za-z0-9_:]*$'}
+                        metric: {type: string, maxLength: 253, pattern: '^[A-Za-z_:][A-Za-z0-9_:.-]*$'}
                         operator: {type: string, enum: [LessThan, GreaterThan]}
                       required: [metric, operator]
                     weight:
@@ -807,7 +807,7 @@ spec:
                       items:
                         type: object
                         properties:
-                          metric: {type: string, maxLength: 253, pattern: '^[A-Za-z_][A-Za-z0-9_:]*$'}
+                          metric: {type: string, maxLength: 253, pattern: '^[A-Za-z_:][A-Za-z0-9_:.-]*$'}
                           operator: {type: string, enum: [LessThan, GreaterThan, Equals]}
                           target: {type: number}
                           labels:

@@ -55,8 +55,10 @@ void TelemetryWatch::watch_policies() {
                                 },
                             .salvage =
                                 [](const kube::Source& object, const absl::Status& error) {
-                                  return NamedPolicy(policy_key(kube::metadata_of(object)),
-                                                     {.policy = {.fault = std::string(error.message())}});
+                                  const kube::ObjectMeta metadata = kube::metadata_of(object);
+                                  return NamedPolicy(
+                                      policy_key(metadata),
+                                      {{.fault = std::string(error.message())}, metadata.creation_timestamp});
                                 },
                             .replace =
                                 [this](std::vector<NamedPolicy> all) {

@@ -10,8 +10,8 @@ namespace {
 // again, less and less often. A change in the cluster cuts the pause short.
 constexpr int kMostDoublings = 6;
 constexpr absl::Duration kLongestRest = absl::Seconds(10);
-// In one try. Each is a search for victims, during which other gangs wait for the extenders.
-constexpr int kMostVettings = 100;
+// Beside one for each node. Victims that keep changing would otherwise be vetted for ever.
+constexpr int kSpareVettings = 16;
 
 using NodeNames = std::shared_ptr<const std::vector<Name>>;
 
@@ -230,8 +230,8 @@ bool Consultations::approve(const Workbench& bench, const Roster& roster, const 
       questions.push_back(std::move(question));
   }
   if (questions.empty()) return true;
-  if (++session.vettings > kMostVettings) {
-    session.error = "the extenders allowed none of the evictions that muster offered.";
+  if (++session.vettings > bench.cluster.nodes().count() + kSpareVettings) {
+    session.error = "the victims kept changing while the extenders were asked.";
   } else if (bench.now >= session.rests_until && may_ask(extenders, roster)) {
     // A node that they refuse is not found again, so what is asked can count as approved.
     for (const Consultation& question : questions)

@@ -31,6 +31,18 @@ void mark_started(Roster& roster) {
   std::erase_if(roster.ready, [](const Member& member) { return !member.pod->waiting(); });
 }
 
+// Otherwise a pod that its extender keeps out would have one node after another cleared.
+void pause_evictions_if_kept_out(const Workbench& bench, const Roster& roster, std::span<const Seat> held) {
+  for (const Member& member : roster.ready) {
+    Pod& pod = *member.pod;
+    if (pod.advice == nullptr || pod.evicts_from > bench.now) continue;
+    const auto seat = std::ranges::find(held, &pod, &Seat::pod);
+    if (seat != held.end() && !seat->reserved && pod.advice->rejected.contains(seat->node->name) &&
+        bench.chooser.ranking(member).fits(seat->node->id))
+      pod.evicts_from = bench.now + absl::Minutes(1 << std::min(pod.refusals++, 6));
+  }
+}
+
 }  // namespace
 
 void report(const Cluster& cluster, Pod& pod, std::shared_ptr<const Wait> wait, Plan& plan, Topics& read) {
@@ -66,13 +78,7 @@ Roster Turns::open(const Gang& gang) {
     return std::move(roster);
   }
   if (!consultations_.prepare(bench_, roster, plan_, wait)) return defer(attempt);
-  // Otherwise a pod that its extender keeps out would have one node after another cleared.
-  for (const Seat& seat : held) {
-    Pod& pod = *seat.pod;
-    if (!seat.reserved && pod.evicts_from <= bench_.now && pod.advice != nullptr &&
-        pod.advice->rejected.contains(seat.node->name))
-      pod.evicts_from = bench_.now + absl::Minutes(1 << std::min(pod.refusals++, 6));
-  }
+  pause_evictions_if_kept_out(bench_, roster, held);
 
   const bool elastic = roster.missing == 0;
   wait = start(transaction, roster);

@@ -147,6 +147,18 @@ TEST_CASE_METHOD(Consulting, "a refused preemptor rests, however often room chan
   CHECK(evicted.contains("low"));
 }
 
+TEST_CASE_METHOD(Consulting, "pods are moved for a gang once its extender has allowed it") {
+  Config config = with_extenders();
+  config.consolidate = true;
+  configure(config);
+  add(node("a", "gpu=2"), node("b", "gpu=2"), pod("left", "gpu=1").owned_by("left").on("a").pinned(),
+      pod("right", "gpu=1").owned_by("right").on("b"), pod("p", "gpu=2,a.io/one=1"));
+  run();
+  CHECK(evicted.empty());
+  answer();
+  CHECK(evicted.contains("right"));
+}
+
 TEST_CASE_METHOD(Consulting, "a gang that grows while its extender is asked starts all the same") {
   add(node("n"), pod("first", "a.io/one=1").gang("g", 1));
   run();

@@ -782,7 +782,7 @@ spec:
                       items:
                         type: object
                         properties:
-                          metric: {type: string, maxLength: 253, pattern: '^[A-Za-z_][A-Za-z0-9_:]*$'}
+                          metric: {type: string, maxLength: 253, pattern: '^[A-Za-z_:][A-Za-z0-9_:.-]*$'}
                           operator: {type: string, enum: [LessThan, GreaterThan, Equals]}
                           target: {type: number}
                         required: [metric, operator, target]
@@ -790,7 +790,7 @@ spec:
                       description: Ranks nodes, with LessThan the lowest first.
                       type: object
                       properties:
-                        metric: {type: string, maxLength: 253, pattern: '^[A-Za-z_][A-Za-z0-9_:]*$'}
+                        metric: {type: string, maxLength: 253, pattern: '^[A-Za-z_:][A-Za-z0-9_:.-]*$'}
                         operator: {type: string, enum: [LessThan, GreaterThan]}
                       required: [metric, operator]
                     weight:
@@ -805,7 +805,7 @@ spec:
                       items:
                         type: object
                         properties:
-                          metric: {type: string, maxLength: 253, pattern: '^[A-Za-z_][A-Za-z0-9_:]*$'}
+                          metric: {type: string, maxLength: 253, pattern: '^[A-Za-z_:][A-Za-z0-9_:.-]*$'}
                           operator: {type: string, enum: [LessThan, GreaterThan, Equals]}
                           target: {type: number}
                           labels:

@@ -143,6 +143,20 @@ TEST_CASE_METHOD(Writes, "writes take one connection beside binds and four alone
   CHECK(in_flight().size() == 4);
 }
 
+TEST_CASE_METHOD(Writes, "Events yield to a burst of binds, but not for ever") {
+  for (const char* pod : {"a", "b", "c", "d", "e", "f"}) submit({{start({pod})}});
+  clock.advance(absl::Seconds(1));
+  accept({"a"});
+  CHECK(transport.count("POST", "/events") == 0);
+  for (const char* pod : {"b", "c", "d", "e", "f"}) {
+    submit({{start({std::string("after-") + pod})}});
+    clock.advance(absl::Milliseconds(2100));
+    accept({pod});
+  }
+  CHECK(in_flight().size() == 4);
+  CHECK(transport.count("POST", "/events") == 1);
+}
+
 TEST_CASE_METHOD(Writes, "an Event is resent under its name") {
   submit({{start({"p"})}});
   accept({"p"});

@@ -1,4 +1,4 @@
-add_executable(muster-bench engine_bench.cc reclaim.cc workload.cc)
+add_executable(muster-bench backlog.cc engine_bench.cc reclaim.cc workload.cc)
 muster_compile_in_units(muster-bench)
 target_link_libraries(muster-bench PRIVATE muster_cycle muster_plugins absl::str_format)
 

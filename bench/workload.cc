@@ -17,7 +17,8 @@ std::unique_ptr<Engine> loaded_engine(int nodes, int weights) {
     config.queues.push_back(queue(absl::StrCat("queue-", i), absl::StrCat("gpu=", nodes / 5),
                                   absl::StrCat("gpu=", nodes * 4 / 5), 1 + i % weights));
   }
-  auto engine = std::make_unique<Engine>(policy_of(config, {kScheduler}), make_profiles(config));
+  auto engine = std::make_unique<Engine>(policy_of(config, {kScheduler}), make_profiles(config),
+                                         EngineOptions{.search_ration = kLiveSearchRation});
   engine->apply(Replace<BudgetInfo>{});
   for (int i = 0; i < nodes; ++i) {
     const std::string name = absl::StrCat("node-", i);
@@ -55,11 +56,17 @@ std::vector<PodInfo> copies_of(const PodBuilder& member, int count) {
   return copies;
 }
 
-int settle(Engine& engine) {
-  const absl::Time now = absl::UnixEpoch();
+int settle(Engine& engine, absl::Time now) {
   int placed = 0;
   while (engine.due() <= now) {
-    for (const Start& start : engine.run(now).starts) {
+    const Plan plan = engine.run(now);
+    for (const Preemption& preemption : plan.preemptions) {
+      for (const Eviction& eviction : preemption.evictions) {
+        engine.settle({eviction.pod, Outcome::Kind::kEvicted}, now);
+        engine.apply(Remove<PodInfo>{{.ref = eviction.pod}});
+      }
+    }
+    for (const Start& start : plan.starts) {
       for (const Placement& placement : start.placements) {
         PodInfo bound = *engine.cluster().find_pod(placement.pod.uid);
         bound.bound_node = placement.node;
@@ -70,6 +77,24 @@ int settle(Engine& engine) {
     }
   }
   return placed;
+}
+
+Run fill(Engine& engine, int pods, int gang_size, const Variation& vary) {
+  constexpr size_t kBatch = 16'000;
+  Run run;
+  for (int gang = 0; gang * gang_size < pods;) {
+    std::vector<PodInfo> batch;
+    for (; gang * gang_size < pods && batch.size() < kBatch; ++gang) {
+      PodBuilder member = member_of_gang(gang);
+      if (vary) vary(member, gang);
+      batch.append_range(copies_of(member, gang_size));
+    }
+    const double began = cpu_seconds();
+    for (PodInfo& pod : batch) engine.apply(Set<PodInfo>{std::move(pod)});
+    run.placed += settle(engine);
+    run.seconds += cpu_seconds() - began;
+  }
+  return run;
 }
 
 }  // namespace muster::testing

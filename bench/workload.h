@@ -11,6 +11,7 @@
 
 namespace muster::testing {
 
+inline constexpr int kNodes = 5000;
 inline constexpr int kGangSize = 8;
 inline constexpr int kShapes = 50;
 inline constexpr int kQueues = 10;
@@ -26,7 +27,18 @@ std::unique_ptr<Engine> loaded_engine(int nodes, int weights = 3);
 PodBuilder member_of_gang(int gang);
 std::vector<PodInfo> copies_of(const PodBuilder& member, int count);
 
-// Runs cycles until none is due, and shows each placement as bound. Returns how many there were.
-int settle(Engine& engine);
+// Runs cycles until none is due, and shows each placement as bound and each victim as gone. Returns how many
+// placements there were.
+int settle(Engine& engine, absl::Time now = absl::UnixEpoch());
+
+using Variation = std::function<void(PodBuilder&, int gang)>;
+
+struct Run {
+  double seconds = 0;
+  int placed = 0;
+};
+
+// Times all that the engine's thread does for a pod: taking it in, placing it, and seeing it bound.
+Run fill(Engine& engine, int pods, int gang_size, const Variation& vary = {});
 
 }  // namespace muster::testing

@@ -32,11 +32,6 @@ Replace<Info> labelled(const absl::flat_hash_map<Name, Labels>& known) {
   return list;
 }
 
-bool is_declared(const Cluster& cluster, const Name& queue_name) {
-  const Queue* queue = queue_name.empty() ? nullptr : cluster.find_queue(queue_name);
-  return queue != nullptr && queue->declared;
-}
-
 }  // namespace
 
 Cluster::Cluster(Policy policy) { set_policy(std::move(policy)); }
@@ -131,13 +126,6 @@ bool Cluster::half_bound(const Census& census) const {
          (census.placed + census.succeeded > 0 || std::ranges::any_of(census.waiting, begun));
 }
 
-Name Cluster::named_queue(const Pod& pod) const {
-  if (!pod.queue_name.empty() && !pod.queue_is_default) return pod.queue_name;
-  if (is_declared(*this, pod.queue_if_declared)) return pod.queue_if_declared;
-  const auto ns = namespaces_.find(pod.ref.ns);
-  return ns != namespaces_.end() ? ns->second.value(kQueueLabel) : Name();
-}
-
 std::vector<Pod*> Cluster::pods_where(auto wanted) const {
   std::vector<Pod*> pods;
   for (const auto& [uid, pod] : pods_) {
@@ -180,80 +168,6 @@ void Cluster::set_policy(Policy policy) {
   for (Pod* pod : pods_where([](const Pod& p) { return p.nominated && p.gang == nullptr; })) release(*pod);
 }
 
-// Most updates are a kubelet's, or show a binding that was planned. They change nothing that is derived.
-bool Cluster::absorb(Pod& pod, const PodInfo& info) {
-  const bool renominated = pod.revision.nominated_node != info.revision.nominated_node;
-  const bool confirmed = pod.planned() && info.bound_node == pod.node->name;
-  pod.revision = info.revision;
-  if (confirmed) {
-    pod.bound_node = info.bound_node;
-    pod.bound_at = info.bound_at;
-    news_.announce(bound_pods_changed_);
-  }
-  // A pod that shows the nomination that it was given has nothing new to think about.
-  const bool as_told = pod.nominated && !pod.reserved && pod.revision.nominated_node == pod.node->name;
-  if ((confirmed && !pod.gang_name.empty()) || (renominated && pod.waiting() && !as_told)) wake(pod.gang);
-  return static_cast<const PodInfo&>(pod) == info;
-}
-
-void Cluster::set(PodInfo info) {
-  if (info.keeps_gpu) vet_keeper(info);
-  info.shape = intern(std::move(info.shape));
-  if (info.membership) declarations_.resolve(info);
-  std::unique_ptr<Pod>& slot = pods_[info.ref.uid];
-  const bool known = slot != nullptr;
-  if (!known) slot = std::make_unique<Pod>();
-  Pod& pod = *slot;
-  if (known && absorb(pod, info)) return;
-  Node* const old_node = pod.node;
-  const bool was_unbound = pod.bound_node.empty();
-  if (known) {
-    if (info.phase != Pod::Phase::kLive) tally_.count_ending(pod);
-    detach(pod);
-    leave(pod);
-  }
-  static_cast<PodInfo&>(pod) = std::move(info);
-  if (!known && !pod.placeholder) tally_.count_arrival(pod);
-  join(pod);
-
-  const bool live = pod.phase == Pod::Phase::kLive;
-  Node* node = nullptr;
-  if (!pod.bound_node.empty()) {
-    if (live) node = &nodes_.ensure(pod.bound_node);
-    news_.announce(bound_pods_changed_);
-  } else if (live && was_unbound && !pod.terminating) {
-    node = old_node;  // Its binding may be on the way.
-  }
-  if (!pod.gpus.empty()) pod.reservation.gpus.clear();
-  if (!pod.cards.empty()) pod.reservation.cards.clear();
-  if (!pod.keeps_gpu) pod.goes_with_sharers = pod.abandoned = false;
-  if (node != old_node || (pod.nominated && !pod.bound_node.empty())) {
-    pod.reservation = {};
-    pod.nominated = pod.reserved = false;
-  }
-  attach(pod, node);
-  if (pod.shape->share.devices > 0) review_keepers(node != nullptr ? node : old_node);
-  if (old_node != nullptr) nodes_.collect(*old_node);
-  if (pod.condemned && (pod.terminating || !live)) budgets_.saw_leave(pod.ref);
-}
-
-void Cluster::remove(const PodInfo& info) {
-  Pod* pod = find_pod(info.ref.uid);
-  if (pod == nullptr) return;
-  Node* const node = pod->node;
-  if (!pod->placeholder) tally_.count_ending(*pod);
-  detach(*pod);
-  if (node != nullptr) {
-    if (pod->shape->share.devices > 0) review_keepers(node);
-    nodes_.collect(*node);
-    news_.announce(bound_pods_changed_);
-  }
-  if (pod->condemned) budgets_.saw_leave(pod->ref);
-  leave(*pod);
-  collect_gang(pod->gang);
-  pods_.erase(pods_.find(info.ref.uid));
-}
-
 void Cluster::replace(std::vector<PodInfo> all) {
   absl::flat_hash_set<std::string_view> listed;
   for (const PodInfo& info : all) listed.insert(info.ref.uid);
@@ -261,65 +175,6 @@ void Cluster::replace(std::vector<PodInfo> all) {
        pods_where([&](const Pod& p) { return !listed.contains(p.ref.uid) && !p.placeholder; }))
     remove(*pod);
   for (PodInfo& info : all) set(std::move(info));
-}
-
-void Cluster::release(Pod& pod) {
-  Node& node = *pod.node;
-  detach(pod);
-  pod.reservation = {};
-  pod.nominated = pod.reserved = false;
-  attach(pod, nullptr);
-  nodes_.collect(node);
-  wake(pod.gang);
-}
-
-// Others may now wait for what is left of its room.
-void Cluster::condemn(Pod& pod) {
-  recount(pod, [&] { pod.condemned = true; });
-  budgets_.spend(pod);
-  wake(pod.gang);
-}
-
-// Whoever counted on its leaving has to think again.
-void Cluster::pardon(Pod& pod) {
-  recount(pod, [&] { pod.condemned = false; });
-  budgets_.refund(pod.ref, news_);
-  wake(pod.gang);
-}
-
-absl::Time Cluster::next_overdue() const {
-  absl::Time since = terminating_.empty() ? absl::InfiniteFuture() : terminating_.begin()->first;
-  for (const absl::Time abandoned : abandoned_ | std::views::values) since = std::min(since, abandoned);
-  return since + kOverdueAfter;
-}
-
-void Cluster::mark_overdue(absl::Time now) {
-  mark_lingering_keepers(now);
-  while (next_overdue() <= now) {
-    Pod& pod = *terminating_.extract(terminating_.begin()).value().second;
-    recount(pod, [&] { pod.overdue = true; });
-  }
-}
-
-void Cluster::set_prospects(Pod& pod, const Pools& home, bool futile) {
-  if (pod.node == nullptr && pod.shape->share.bytes > 0 && pod.gpu_share != share_of(pod))
-    recount(pod, [] {});
-  if (pod.home == home && pod.futile == futile) return;
-  // Neither counts while the pod is on a node.
-  if (pod.node == nullptr) queues_.count(pod, -1, news_);
-  pod.home = home;
-  pod.futile = futile;
-  if (pod.node == nullptr) queues_.count(pod, 1, news_);
-}
-
-void Cluster::set_spare(Gang& gang, bool spare) {
-  News unheard;  // Only the order of eviction changes.
-  for (Pod* pod : gang.members) {
-    if (pod->spare == spare) continue;
-    queues_.count(*pod, -1, unheard);
-    pod->spare = spare;
-    queues_.count(*pod, 1, unheard);
-  }
 }
 
 void Cluster::set(NodeInfo info) {
@@ -388,108 +243,6 @@ void Cluster::replace(std::vector<RuntimeClassInfo> all) {
   }
   for (const Name& name : names_gone(runtime_classes_, all)) remove(RuntimeClassInfo{.name = name});
   for (RuntimeClassInfo& info : all) set(std::move(info));
-}
-
-void Cluster::join(Pod& pod) {
-  pods_by_namespace_[pod.ref.ns].insert(&pod);
-  if (pod.membership) declarations_.track(pod, 1);
-  // The old gang outlives leave(), so that a gang whose only member changes keeps its identity.
-  const Gang* old_gang = pod.gang;
-  Name queue_name;
-  if (std::ranges::contains(policy_.scheduler_names, pod.scheduler)) {
-    pod.gang = &gang_for(pod);
-    pod.gang->members.push_back(&pod);
-    wake(pod.gang);
-    queue_name = named_queue(pod);
-    if (queue_name.empty()) queue_name = pod.queue_is_default ? pod.queue_name : pod.ref.ns;
-  } else {
-    pod.gang = nullptr;
-    const Name& named =
-        pod.queue_name.empty() || pod.queue_is_default ? pod.queue_if_declared : pod.queue_name;
-    if (is_declared(*this, named)) queue_name = named;
-  }
-  if (old_gang != pod.gang) {
-    pod.spare = false;
-    collect_gang(old_gang);
-  }
-  if (!queue_name.empty()) pod.queue = &queues_.enter(queue_name);
-  pod.overdue = pod.overdue && (pod.terminating || pod.abandoned);
-  if (pod.terminating && !pod.overdue) terminating_.emplace(pod.grace_ends, &pod);
-}
-
-void Cluster::leave(Pod& pod) {
-  if (pod.membership) declarations_.track(pod, -1);
-  const auto neighbours = pods_by_namespace_.find(pod.ref.ns);
-  neighbours->second.erase(&pod);
-  if (neighbours->second.empty()) pods_by_namespace_.erase(neighbours);
-  if (pod.gang != nullptr) std::erase(pod.gang->members, &pod);
-  wake(pod.gang);
-  if (pod.terminating) terminating_.erase({pod.grace_ends, &pod});
-  if (pod.queue != nullptr) queues_.leave(*pod.queue);
-  pod.queue = nullptr;
-}
-
-Gang& Cluster::gang_for(const Pod& pod) {
-  const std::tuple key(pod.ref.ns, pod.gang_name, pod.gang_run);
-  if (pod.gang != nullptr && std::tie(pod.gang->ns, pod.gang->name, pod.gang->run) == key) return *pod.gang;
-  if (const auto found = named_gangs_.find(key); found != named_gangs_.end()) return *found->second;
-  const GangId id = ++last_gang_id_;
-  Gang& gang = *(gangs_[id] = std::make_unique<Gang>(id, pod.ref.ns, pod.gang_name, pod.gang_run));
-  if (!gang.name.empty()) named_gangs_[key] = &gang;
-  return gang;
-}
-
-void Cluster::collect_gang(const Gang* gang) {
-  if (gang == nullptr || !gang->members.empty()) return;
-  named_gangs_.erase(std::tuple(gang->ns, gang->name, gang->run));
-  gangs_.erase(GangId{gang->id});
-}
-
-void Cluster::attach(Pod& pod, Node* node) {
-  pod.node = node;
-  pod.gpu_share = pod.shape->share.devices > 0 ? share_of(pod) : 0;
-  queues_.count(pod, 1, news_);
-  if (node == nullptr) return;
-  nodes_.add_pod(*node, pod);
-  ++priorities_[pod.priority];
-  if (pod.nominated) nominated_.insert(&pod);
-  counts_.count(pod, 1, news_);
-  storage_.count(pod, 1, news_);
-  devices_.count(pod, 1, news_);
-}
-
-void Cluster::detach(Pod& pod) {
-  queues_.count(pod, -1, news_);
-  if (pod.node == nullptr) return;
-  devices_.count(pod, -1, news_);
-  storage_.count(pod, -1, news_);
-  counts_.count(pod, -1, news_);
-  if (pod.nominated && nominated_.erase(&pod) > 0 && nominated_.empty()) news_.announce(last_hold_ended_);
-  if (--priorities_[pod.priority] == 0) priorities_.erase(pod.priority);
-  nodes_.remove_pod(*pod.node, pod);
-  news_.freed.push_back(pod.node->id);
-  pod.node = nullptr;
-}
-
-std::shared_ptr<const Shape> Cluster::intern(std::shared_ptr<const Shape> shape) {
-  if (!shape->runtime_class.empty()) {
-    auto resolved = std::make_shared<Shape>(*shape);
-    const auto live = runtime_classes_.find(shape->runtime_class);
-    resolved->runtime_class_selector = live != runtime_classes_.end() ? live->second : Labels();
-    shape = std::move(resolved);
-  }
-  const bool kept =
-      shape->share.devices > 0 && policy_.gpu_sharing.mode == GpuSharingPolicy::Mode::kReservationPods;
-  if (shape->share.kept != kept) {
-    auto resolved = std::make_shared<Shape>(*shape);
-    resolved->share.kept = kept;
-    shape = std::move(resolved);
-  }
-  if (shapes_.size() >= collect_shapes_at_) {
-    absl::erase_if(shapes_, [](const auto& kept) { return kept.use_count() == 1; });
-    collect_shapes_at_ = 2 * shapes_.size() + 64;
-  }
-  return *shapes_.insert(std::move(shape)).first;
 }
 
 }  // namespace muster

@@ -16,6 +16,7 @@
 #include "framework/news.h"
 #include "framework/node_table.h"
 #include "framework/pod_counts.h"
+#include "framework/pod_table.h"
 #include "framework/queue_tree.h"
 
 namespace muster {
@@ -86,7 +87,7 @@ class Cluster {
   // Announced when a verdict changes, and not when only a value does.
   const Topic& telemetry_changed() const { return telemetry_changed_; }
   Horizon horizon() const { return horizon_; }
-  const auto& pods() const { return pods_; }
+  const PodTable& pods() const { return pods_; }
   const auto& queues() const { return queues_.by_name(); }
   const QueueTree& queue_tree() const { return queues_; }
   // What counts against a limit, at the Horizon that the cycle asks about.
@@ -191,7 +192,7 @@ class Cluster {
   uint64_t demand_version_ = 0;
   bool demand_adopted_ = false;
 
-  absl::flat_hash_map<std::string, std::unique_ptr<Pod>> pods_;  // By UID.
+  PodTable pods_;
   absl::flat_hash_map<Name, absl::flat_hash_set<Pod*>> pods_by_namespace_;
   QueueTree queues_;
   Horizon horizon_ = Horizon::kNow;

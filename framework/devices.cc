@@ -34,8 +34,10 @@ void charge(const std::vector<const Pod*>& users, const Usage& gpus, int sign, N
     user->queue->charge(&Books::used, user->node->pools, gpus, sign);
     if (user->departing()) user->queue->charge(&Books::leaving, user->node->pools, gpus, sign);
     if (user->reserved) user->queue->charge(&Books::reserved, user->node->pools, gpus, sign);
-    for (const Queue* queue = user->queue; queue != nullptr; queue = queue->above)
+    for (const Queue* queue = user->queue; queue != nullptr; queue = queue->above) {
       news.announce(queue->changed);
+      if (sign > 0) queue->announce_levels(user->node->pools, news);
+    }
   }
 }
 

@@ -82,7 +82,6 @@ void recount_shared_gpus(Node& node) {
 
 int64_t gpu_memory_of(const NodeInfo& node) {
   static const Name kLabel("nvidia.com/gpu.memory");
-  constexpr int64_t kMebibyte = 1 << 20;
   const Name* text = node.labels.find(kLabel);
   int64_t number = 0;
   if (text == nullptr || !absl::SimpleAtoi(text->text(), &number) || number <= 0 || number >= kMostGpuBytes)

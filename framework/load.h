@@ -27,7 +27,7 @@ class Exact {
   Int128 billionths() const { return billionths_; }
   // Rounded up, for a plugin that counts in whole units.
   operator Int128() const { return (billionths_ + (billionths_ > 0 ? kWholeGpu - 1 : 0)) / kWholeGpu; }
-  explicit operator double() const { return static_cast<double>(billionths_) / kWholeGpu; }
+  explicit operator double() const { return to_double(billionths_) / kWholeGpu; }
 
   Exact& operator+=(Exact other) { return *this = billionths(billionths_ + other.billionths_); }
   Exact& operator-=(Exact other) { return *this = billionths(billionths_ - other.billionths_); }

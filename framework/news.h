@@ -17,7 +17,8 @@ using GangId = uint64_t;
 // that held it back, and wakes when one is announced.
 class Topic {
  public:
-  bool watched() const { return identity_.use_count() > 1; }
+  bool watched() const { return watchers() > 0; }
+  int64_t watchers() const { return identity_.use_count() - 1; }
 
   bool operator==(const Topic&) const = default;
   template <typename Hash>

@@ -54,6 +54,18 @@ int NodeTable::nodes_with_image(const Name& image) const {
   return found != image_counts_.end() ? found->second : 0;
 }
 
+std::span<const int64_t> NodeTable::image_bytes(const Name& image) const {
+  if (const auto known = image_bytes_.find(image); known != image_bytes_.end()) return known->second;
+  constexpr size_t kMostSizesKept = 500'000;
+  if (image_bytes_.size() * slots() > kMostSizesKept) image_bytes_.clear();
+  std::vector<int64_t>& bytes = image_bytes_[image];
+  for (const auto& node : slots_) {
+    const auto held = std::ranges::find(node->images, image, &NodeImage::name);
+    bytes.push_back(held != node->images.end() ? held->bytes : 0);
+  }
+  return bytes;
+}
+
 bool NodeTable::set(NodeInfo info) {
   Node& node = ensure(info.name);
   if (node.exists && static_cast<const NodeInfo&>(node) == info) return false;
@@ -135,6 +147,7 @@ void NodeTable::assign_pools(Node& node) {
 
 void NodeTable::count_in_totals(const Node& node, int sign) {
   ++version_;
+  image_bytes_.clear();
   count_ += sign;
   for (PoolId pool : node.pools) capacity_[pool].add(node.allocatable, sign);
   lanes_[node.pools] += sign;

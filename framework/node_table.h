@@ -50,6 +50,8 @@ class NodeTable {
   uint64_t version() const { return version_; }
   bool any_soft_taint() const { return soft_taints_ > 0; }
   int nodes_with_image(const Name& image) const;
+  // By NodeId: the image's size on the node, or 0. Valid until the next call, or until a node changes.
+  std::span<const int64_t> image_bytes(const Name& image) const;
   // How many nodes have GPUs of each known size of memory.
   const std::map<int64_t, int>& gpu_memories() const { return gpu_memories_; }
   const Journal& journal() const { return journal_; }
@@ -94,6 +96,7 @@ class NodeTable {
   mutable std::vector<Node*> by_name_;
   mutable std::vector<uint32_t> name_ranks_;
   mutable absl::flat_hash_map<Name, std::unique_ptr<Domains>> domains_;
+  mutable absl::flat_hash_map<Name, std::vector<int64_t>> image_bytes_;
 };
 
 }  // namespace muster

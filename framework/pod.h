@@ -184,23 +184,23 @@ struct Pod : PodInfo {
   // should leave it out, because no amount of room would start it.
   Pools home;
   bool futile = false;
+  // A reservation pod of muster's: while its device has sharers, and after, when it is about to be deleted.
+  bool goes_with_sharers = false;
+  bool abandoned = false;
   bool condemned = false;                          // Its eviction has been decided.
   absl::Time spared_until = absl::InfinitePast();  // After an eviction of it was refused.
 
   // Its share of GPUs in billionths. While it has no node, a share of memory counts as of the largest GPU.
   int64_t gpu_share = 0;
-  // A reservation pod of muster's: while its device has sharers, and after, when it is about to be deleted.
-  bool goes_with_sharers = false;
-  bool abandoned = false;
 
   // What a Plan last said of this pod, while it waits.
   std::shared_ptr<const Wait> reported;
   std::shared_ptr<const Advice> advice;  // Of the extenders that manage it.
   int attempts = 0;
   absl::Time first_attempt;
-  int refusals = 0;             // Of its bindings.
-  std::vector<Name> failed_on;  // Nodes that gave it no shared GPU. Any other is tried first.
+  int refusals = 0;                               // Of its bindings.
   absl::Time evicts_from = absl::InfinitePast();  // Later after each, or it could evict without end.
+  std::vector<Name> failed_on;  // Nodes that gave it no shared GPU. Any other is tried first.
 
   bool waiting() const {
     return gang != nullptr && bound_node.empty() && (node == nullptr || nominated) && phase == Phase::kLive &&

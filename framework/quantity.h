@@ -14,6 +14,14 @@ using Int128 = __int128_t;
 // What an amount too large to count becomes. A request of this size fits no node.
 inline constexpr int64_t kUncountable = std::numeric_limits<int64_t>::max();
 
+// The plain cast is a call into the compiler's library.
+inline double to_double(Int128 amount) {
+  const auto narrow = static_cast<int64_t>(amount);
+  return narrow == amount ? static_cast<double>(narrow) : static_cast<double>(amount);
+}
+
+inline constexpr int64_t kMebibyte = 1 << 20;
+
 class Quantity {
  public:
   static constexpr int64_t kNanosPerUnit = 1'000'000'000;

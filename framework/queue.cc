@@ -21,6 +21,26 @@ bool EvictionOrder::operator()(const Pod* a, const Pod* b) const {
          std::tie(a->ref.ns, a->ref.name, a->ref.uid) < std::tie(b->ref.ns, b->ref.name, b->ref.uid);
 }
 
+const Topic& Queue::use_above(PoolId pool, const Name& resource, Exact level) const {
+  std::map<Exact, Topic>& topics = levels[{pool, resource}];
+  if (const auto known = topics.find(level); known != topics.end()) return known->second;
+  constexpr size_t kSweptEvery = 256;
+  if (topics.size() % kSweptEvery == kSweptEvery - 1)
+    std::erase_if(topics, [](const auto& entry) { return !entry.second.watched(); });
+  return topics[level];
+}
+
+void Queue::announce_levels(const Pools& where, News& news) const {
+  for (const auto& [account, topics] : levels) {
+    const auto& [pool, resource] = account;
+    if (!where.contains(pool)) continue;
+    // While room is held for a pod that is not preemptible, the quota is a limit too.
+    const auto unreached =
+        pinned_nominees > 0 ? topics.end() : topics.lower_bound(books(pool).used[resource]);
+    for (auto level = topics.begin(); level != unreached; ++level) news.announce(level->second);
+  }
+}
+
 bool Queue::has_quota() const {
   return !quota.empty() || std::ranges::any_of(pools, [](const PoolTerms& in) { return !in.quota.empty(); });
 }

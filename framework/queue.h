@@ -3,8 +3,9 @@
 
 #include <map>
 #include <optional>
-#include <set>
 #include <vector>
+
+#include <absl/container/btree_set.h>
 
 #include "framework/news.h"
 #include "framework/pod.h"
@@ -43,7 +44,7 @@ struct EvictionOrder {
   bool operator()(const Pod* pod, FirstRunning /*mark*/) const { return pod->nominated; }
 };
 
-using EvictionLine = std::set<Pod*, EvictionOrder>;
+using EvictionLine = absl::btree_set<Pod*, EvictionOrder>;
 
 // Its own Books are the whole cluster's. What it inherits from its parents is filled in.
 struct Queue : QueueSpec, Books {
@@ -67,6 +68,7 @@ struct Queue : QueueSpec, Books {
   // Its own pods on nodes that are not leaving: those that the guardian's quota can cover, and the rest.
   EvictionLine guarded;
   EvictionLine unguarded;
+  mutable std::map<std::pair<PoolId, Name>, std::map<Exact, Topic>> levels;  // See use_above().
 
   Books& books(PoolId pool) {
     return pool == kWholeCluster ? static_cast<Books&>(*this) : accounts[pool - 1];
@@ -86,6 +88,9 @@ struct Queue : QueueSpec, Books {
   int32_t priority_in(PoolId pool) const {
     return pool == kWholeCluster ? priority : accounts[pool - 1].terms.priority.value_or(priority);
   }
+  // Announced whenever a pod leaves `used` above the level. Cheaper to wait on than `changed`.
+  const Topic& use_above(PoolId pool, const Name& resource, Exact level) const;
+  void announce_levels(const Pools& where, News& news) const;
   bool has_quota() const;
   bool has_limit() const;
   // Adds `sign` times `amounts` to one part of the Books in each of `where`, here and in all queues above.

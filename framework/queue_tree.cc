@@ -122,7 +122,10 @@ void QueueTree::count(Pod& pod, int sign, News& news) {
   }
   if (!pod.leaving() && sign > 0) line_of(queue, pod).insert(&pod);
   if (!pod.leaving() && sign < 0) line_of(queue, pod).erase(&pod);
-  for (const Queue* level = &queue; level != nullptr; level = level->above) news.announce(level->changed);
+  for (const Queue* level = &queue; level != nullptr; level = level->above) {
+    news.announce(level->changed);
+    if (sign > 0) level->announce_levels(where, news);
+  }
   news.announce(changed_);
 }
 

@@ -16,10 +16,9 @@ class Leftover {
   Leftover(const Demand& demand, const Node& node)
       : demand_(demand),
         terms_(demand.terms(node)),
-        cpu_(std::max(static_cast<double>(node.free(kCpu)), 0.0)),
-        memory_(std::max(static_cast<double>(node.free(kMemory)), 0.0)) {
-    count(kMilliGpus,
-          std::max(static_cast<double>(gpus_in(node.allocatable) - gpus_in(node.requested)), 0.0));
+        cpu_(std::max(to_double(node.free(kCpu)), 0.0)),
+        memory_(std::max(to_double(node.free(kMemory)), 0.0)) {
+    count(kMilliGpus, std::max(to_double(gpus_in(node.allocatable) - gpus_in(node.requested)), 0.0));
     for (const SharedGpu& gpu : node.shared_gpus) count(in_milli_gpus(left_on(gpu, node)), 1);
   }
 
@@ -28,7 +27,7 @@ class Leftover {
   void take(const Resources& requests) {
     cpu_ = std::max(cpu_ - static_cast<double>(requests[kCpu]), 0.0);
     memory_ = std::max(memory_ - static_cast<double>(requests[kMemory]), 0.0);
-    count(kMilliGpus, -std::min(static_cast<double>(gpus_in(requests)), whole_));
+    count(kMilliGpus, -std::min(to_double(gpus_in(requests)), whole_));
   }
   void take(const GpuOption& device, int64_t size) {
     count(in_milli_gpus(device.left), -1);

@@ -113,8 +113,8 @@ class GpuPacking final : public DemandScore, public Reserve {
   }
 
   int score_whole(const Shape& shape, const Node& node) const {
-    const auto total = static_cast<double>(gpus_in(node.allocatable));
-    const auto wanted = static_cast<double>(gpus_in(shape.requests));
+    const auto total = to_double(gpus_in(node.allocatable));
+    const auto wanted = to_double(gpus_in(shape.requests));
     const double left = free_after(node, wanted);
     if (wanted == 0)
       return left == 0 ? kMaxScore : static_cast<int>(kHalf * served_share(shape, node, left / total));
@@ -123,7 +123,7 @@ class GpuPacking final : public DemandScore, public Reserve {
   }
 
   static double free_after(const Node& node, double taken) {
-    return std::max(static_cast<double>(gpus_in(node.allocatable) - gpus_in(node.requested)) - taken, 0.0);
+    return std::max(to_double(gpus_in(node.allocatable) - gpus_in(node.requested)) - taken, 0.0);
   }
 
   static int pack_whole(const Node& node, double wanted) {
@@ -142,12 +142,12 @@ class GpuPacking final : public DemandScore, public Reserve {
     double left = kWholeGpu * free_after(node, 0) - static_cast<double>(share.devices * size_on(share, node));
     for (const SharedGpu& gpu : node.shared_gpus) left += static_cast<double>(left_on(gpu, node));
     return static_cast<int>(kMaxScore * left / kWholeGpu /
-                            std::max(static_cast<double>(gpus_in(node.allocatable)), 1.0));
+                            std::max(to_double(gpus_in(node.allocatable)), 1.0));
   }
 
   static double fullness(const Shape& shape, const Node& node) {
     auto part_taken = [&](const Name& resource) {
-      const auto taken = static_cast<double>(node.requested[resource] + shape.requests[resource]);
+      const auto taken = to_double(node.requested[resource] + shape.requests[resource]);
       return std::min(taken / std::max(static_cast<double>(node.allocatable[resource]), 1.0), 1.0);
     };
     return (part_taken(kCpu) + part_taken(kMemory)) / 2;
@@ -159,7 +159,7 @@ class GpuPacking final : public DemandScore, public Reserve {
     for (const Name* resource : {&kCpu, &kMemory}) {
       const auto allocatable = static_cast<double>(node.allocatable[*resource]);
       if (allocatable <= 0) continue;
-      const auto left = static_cast<double>(node.free(*resource) - shape.requests[*resource]);
+      const auto left = to_double(node.free(*resource) - shape.requests[*resource]);
       served = std::min(served, left / (allocatable * free_gpu_share * kUsefulShare));
     }
     return std::max(served, 0.0);

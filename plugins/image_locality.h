@@ -25,19 +25,17 @@ class ImageLocality final : public ClusterScore {
     for (const Name& name : pod.images) {
       const double share =
           static_cast<double>(cluster.nodes().nodes_with_image(name)) / cluster.nodes().count();
-      for (size_t i = 0; i < nodes.size() && share > 0; ++i) {
-        const auto image = std::ranges::find(nodes[i]->images, name, &NodeImage::name);
-        if (image != nodes[i]->images.end())
-          bytes[i] += std::trunc(static_cast<double>(image->bytes) * share);
-      }
+      if (share == 0) continue;
+      const std::span<const int64_t> sizes = cluster.nodes().image_bytes(name);
+      for (size_t i = 0; i < nodes.size(); ++i)
+        bytes[i] += std::trunc(static_cast<double>(sizes[nodes[i]->id]) * share);
     }
     const int64_t most = kMostBytesPerContainer * std::max<int64_t>(std::ssize(pod.images), 1);
-    std::vector<int64_t> scores;
-    scores.reserve(nodes.size());
-    for (const double sum : bytes) {
-      const auto counted =
-          static_cast<int64_t>(std::clamp<double>(sum, kLeastBytes, static_cast<double>(most)));
-      scores.push_back(kMaxScore * (counted - kLeastBytes) / (most - kLeastBytes));
+    std::vector<int64_t> scores(nodes.size());
+    for (size_t i = 0; i < nodes.size(); ++i) {
+      if (bytes[i] <= kLeastBytes) continue;
+      const auto counted = static_cast<int64_t>(std::min(bytes[i], static_cast<double>(most)));
+      scores[i] = kMaxScore * (counted - kLeastBytes) / (most - kLeastBytes);
     }
     return scores;
   }

@@ -20,10 +20,15 @@ class QueueLimit final : public Admit {
     for (const Queue* queue = pods.front()->queue; queue != nullptr; queue = queue->above) {
       const bool holds_room = queue->pinned_nominees > 0;
       if (!queue->has_limit() && !holds_room && (!pinned || queue != pods.front()->queue)) continue;
-      read.add(queue->changed);
       if (!queue->pools.empty()) read.add(cluster.nodes_changed());
       if (!load) load.emplace(cluster, pods);
-      if (std::optional<Wait> wait = past_limit(cluster, *queue, *load)) return wait;
+      std::optional<Wait> wait = past_limit(cluster, *queue, *load);
+      if (wait || holds_room || pinned) {
+        read.add(queue->changed);
+      } else {
+        watch_headroom(*queue, *load, read);
+      }
+      if (wait) return wait;
       if (holds_room && takes_held_quota(cluster, *queue, *load)) {
         return wait_for_queue("the rest of the quota of queue \"", queue->name,
                               "\" is reserved for a gang that is not preemptible.");
@@ -92,6 +97,15 @@ class QueueLimit final : public Admit {
       }
     }
     return std::nullopt;
+  }
+
+  // Pods that wait for nodes need not hear of their queue until its limit would stop them too.
+  static void watch_headroom(const Queue& queue, const Burden& load, Topics& read) {
+    for (const auto& [pool, ask] : load.by_pool) {
+      for (const auto& [resource, limit] : queue.limit_in(pool)) {
+        if (ask.total[resource] > 0) read.add(queue.use_above(pool, resource, limit - ask.total[resource]));
+      }
+    }
   }
 
   static bool takes_held_quota(const Cluster& cluster, const Queue& queue, const Burden& load) {

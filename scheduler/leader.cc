@@ -42,7 +42,8 @@ Leader::Leader(Services services, Role role, const Config& config)
       engine_(policy_of(config, role_.scheduler_names), make_profiles(config),
               {.served_shards = role_.shards,
                .observer = &services_.metrics,
-               .consults_extenders = !role_.dry_run},
+               .consults_extenders = !role_.dry_run,
+               .search_ration = kLiveSearchRation},
               [this](const Engine& engine, Plan plan, absl::Duration took) {
                 services_.metrics.cycle_ran(engine, took);
                 surveyor_.note_change();

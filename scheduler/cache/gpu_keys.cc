@@ -3,7 +3,6 @@
 namespace muster::cache {
 namespace {
 
-constexpr int64_t kMebibyte = 1 << 20;
 constexpr std::string_view kKaiGroupLabel = "runai-gpu-group";
 
 std::optional<int64_t> fraction_in(const KeyValue& key) {

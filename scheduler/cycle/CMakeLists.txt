@@ -1,1 +1,1 @@
-muster_library(muster_cycle muster_framework)
+muster_library(muster_cycle muster_framework absl::node_hash_map)

@@ -27,10 +27,10 @@ absl::Duration backoff_after(int refusals) {
 Engine::Engine(Policy policy, Profiles profiles, EngineOptions options)
     : options_(std::move(options)),
       cluster_(std::move(policy)),
-      configured_(std::make_unique<Configured>(cluster_, std::move(profiles))) {}
+      configured_(std::make_unique<Configured>(cluster_, std::move(profiles), options_.search_ration)) {}
 
 void Engine::configure(Policy policy, Profiles profiles) {
-  configured_ = std::make_unique<Configured>(cluster_, std::move(profiles));
+  configured_ = std::make_unique<Configured>(cluster_, std::move(profiles), options_.search_ration);
   consultations_.start_over(cluster_);
   cluster_.set_policy(std::move(policy));  // Names every gang in the news, which fills the new agenda.
 }
@@ -50,13 +50,14 @@ absl::Time Engine::due() const {
       configured_->agenda.anyone_in_line() && dispatch_.outstanding() < options_.max_outstanding;
   if (may_place || cluster_.has_news() || dispatch_.has_ready() || !plan_.empty() || consultations_.due())
     return absl::InfinitePast();
-  return std::min({configured_->agenda.next_alarm(), grace_periods_.next_lapse(cluster_),
-                   cluster_.next_overdue(), moves_.next_expiry(), use_history_.next_sample(cluster_),
+  return std::min({configured_->agenda.next_alarm(), configured_->retries.due(),
+                   grace_periods_.next_lapse(cluster_), cluster_.next_overdue(), moves_.next_expiry(),
+                   use_history_.next_sample(cluster_),
                    evictions_.empty() ? absl::InfiniteFuture() : evictions_.front().first});
 }
 
 Workbench Engine::workbench(absl::Time now) {
-  auto& [profiles, chooser, entitlements, agenda] = *configured_;
+  auto& [profiles, chooser, entitlements, agenda, retries] = *configured_;
   return {cluster_,
           profiles,
           chooser,
@@ -69,7 +70,7 @@ Workbench Engine::workbench(absl::Time now) {
 }
 
 Plan Engine::run(absl::Time now) {
-  auto& [profiles, chooser, entitlements, agenda] = *configured_;
+  auto& [profiles, chooser, entitlements, agenda, retries] = *configured_;
   for (; !evictions_.empty() && evictions_.front().first <= now; evictions_.pop_front())
     cluster_.forget_eviction(evictions_.front().second);
   cluster_.mark_overdue(now);
@@ -83,13 +84,14 @@ Plan Engine::run(absl::Time now) {
   moves_.hear(cluster_, news.gangs, now);
   chooser.announce_room(news);
   entitlements.hear(news);
+  retries.hear(news, now);
   const std::vector<GangId> changed =
       cluster_.queue_tree().declared().empty() ? std::vector<GangId>() : news.gangs;
   options_.observer->gangs_changed(news.gangs);
   agenda.hear(std::move(news), now);
 
   const Workbench bench = workbench(now);
-  Turns turns(bench, reservations_, moves_, consultations_, dispatch_, plan_);
+  Turns turns(bench, reservations_, moves_, retries, consultations_, dispatch_, plan_);
   turns.screen(changed);
   // An elastic gang grows by one member a turn, and keeps its roster between turns.
   absl::flat_hash_map<GangId, Roster> rosters;

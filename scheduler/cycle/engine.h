@@ -19,9 +19,12 @@
 #include "scheduler/cycle/node_chooser.h"
 #include "scheduler/cycle/observer.h"
 #include "scheduler/cycle/reservations.h"
+#include "scheduler/cycle/retries.h"
 #include "scheduler/cycle/use_history.h"
 
 namespace muster {
+
+inline constexpr absl::Duration kLiveSearchRation = absl::Milliseconds(20);
 
 struct EngineOptions {
   std::vector<Name> served_shards;  // Empty for all.
@@ -31,6 +34,8 @@ struct EngineOptions {
   Observer* observer = &unobserved;
   // Whether Plans may hold Consultations. Otherwise pods are placed as if their extenders agreed.
   bool consults_extenders = false;
+  // See Retries. Only for a clock that runs: otherwise a search that is put off would never be made.
+  absl::Duration search_ration = absl::InfiniteDuration();
 };
 
 class Engine {
@@ -63,16 +68,18 @@ class Engine {
  private:
   // Everything that refers to the plugins, and so is replaced with them.
   struct Configured {
-    Configured(Cluster& cluster, Profiles new_profiles)
+    Configured(Cluster& cluster, Profiles new_profiles, absl::Duration search_ration)
         : profiles(std::move(new_profiles)),
           chooser(cluster, profiles),
           entitlements(cluster),
-          agenda(cluster, profiles.base, chooser) {}
+          agenda(cluster, profiles.base, chooser),
+          retries(search_ration) {}
 
     Profiles profiles;
     NodeChooser chooser;
     Entitlements entitlements;
     Agenda agenda;
+    Retries retries;
   };
 
   absl::Time reclaims_from() const;

@@ -9,7 +9,7 @@
 namespace muster {
 namespace {
 
-// Bounds the cache of rankings to some 40 MiB, at 20 to 40 bytes for each node in each.
+// Bounds the cache of rankings to some 20 MiB, at 18 bytes for each node in each.
 constexpr size_t kMaxRankedNodes = 1'200'000;
 constexpr size_t kMinRankings = 64;
 constexpr size_t kMaxRankings = 1024;
@@ -84,17 +84,29 @@ Pools NodeChooser::home_of(const Pod& pod) {
   return home;
 }
 
+// Every new pod is asked about before any is placed, so a ranking made for this might be gone by its turn.
+bool NodeChooser::could_ever_fit(const Pod& pod, const Name& shard) {
+  constexpr NodeId kGlances = 32;
+  const NodeTable& nodes = cluster_.nodes();
+  const Key key = key_of(pod, shard);
+  const NodeId glances = rankings_.contains(key) ? 0 : std::min(kGlances, nodes.slots());
+  for (NodeId glance = 0; glance < glances; ++glance) {
+    const Node& node = nodes[glance * nodes.slots() / glances];
+    const Profile& profile = *std::get<const Profile*>(key);
+    if (node.exists && judge(profile, shard, *pod.shape, node).verdict.kind != Verdict::Kind::kNever)
+      return true;
+  }
+  return ranking(pod, shard).count(Verdict::Kind::kNever) < nodes.count();
+}
+
 Name NodeChooser::shard_for(const Pod& pod, Topics& read) {
   if (!pod.shard_name.empty()) return pod.shard_name;
   if (cluster_.policy().shards.empty()) return kDefaultShard;
   read.add(cluster_.nodes_changed());
-  auto could_take = [&](const Name& shard) {
-    return ranking(pod, shard).count(Verdict::Kind::kNever) < cluster_.nodes().count();
-  };
-  if (could_take(kDefaultShard)) return kDefaultShard;
+  if (could_ever_fit(pod, kDefaultShard)) return kDefaultShard;
   const Name* first = nullptr;
   for (const ShardSpec& shard : cluster_.policy().shards) {
-    if ((first == nullptr || shard.name < *first) && could_take(shard.name)) first = &shard.name;
+    if ((first == nullptr || shard.name < *first) && could_ever_fit(pod, shard.name)) first = &shard.name;
   }
   return first != nullptr ? *first : kDefaultShard;
 }
@@ -139,7 +151,7 @@ Node* NodeChooser::choose(const Member& member, Scope scope, Topics& read) {
   const Ranking& ranked = ranking(member);
   if (!ranked.fits(ranked.best())) return nullptr;
   const std::vector<NodeTest> tests = prepare_tests(member, read);
-  auto passes = [&](NodeId node) { return run_tests(tests, nodes[node]).ok(); };
+  auto passes = [&](NodeId node) { return tests.empty() || run_tests(tests, nodes[node]).ok(); };
   auto visit_fitting = [&](auto visit) {
     if (scope) {
       for (const Node* node : *scope) {
@@ -167,6 +179,8 @@ Node* NodeChooser::choose(const Member& member, Scope scope, Topics& read) {
 
   std::vector<const Node*> feasible;
   std::vector<int64_t> totals;
+  feasible.reserve(scope ? scope->size() : nodes.slots());
+  totals.reserve(feasible.capacity());
   visit_fitting([&](NodeId node) {
     if (!passes(node)) return;
     feasible.push_back(&nodes[node]);

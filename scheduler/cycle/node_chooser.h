@@ -46,6 +46,9 @@ class NodeChooser {
   // The shard that the pod names, else the default one, unless only others could ever take it.
   Name shard_for(const Pod& pod, Topics& read);
 
+  // Whether some node of the shard would take the pod if it were empty.
+  bool could_ever_fit(const Pod& pod, const Name& shard);
+
   // The pools that hold every node that could take the pod.
   Pools home_of(const Pod& pod);
 

@@ -14,9 +14,10 @@ namespace {
 // starts over without the pods at fault, this many times at most.
 constexpr int kMaxRounds = 32;
 
-bool was_nominated(const Roster& roster) {
-  return std::ranges::any_of(roster.ready, [](const Member& m) { return !last_nomination(*m.pod).empty(); });
-}
+// Roughly what the steps of a search take on a slow core.
+constexpr absl::Duration kEffortOfNode = absl::Nanoseconds(200);
+constexpr absl::Duration kEffortOfCandidate = absl::Microseconds(2);
+constexpr absl::Duration kEffortOfMove = absl::Microseconds(1);
 
 Clearance clearance_of(Vacancy vacancy, VictimRules& rules) {
   Clearance clearance{std::move(vacancy.seats)};
@@ -41,6 +42,7 @@ std::optional<Clearance> search_victims(const Workbench& bench, Transaction& tra
     VictimStream stream(bench.cluster, rules, contender.priority);
     if (barred && !stream.reaches(limiting_queue(*roster.ready.front().pod->queue))) break;
     std::optional<Vacancy> vacancy = find_vacancy(bench, transaction, roster, [&] { return stream.next(); });
+    roster.effort += stream.pods_read() * kEffortOfCandidate;
     if (vacancy && rules.vet(vacancy->losses)) return clearance_of(*std::move(vacancy), rules);
     if (!vacancy && !rules.protect_companions() && !rules.reconsider()) break;
   }
@@ -87,7 +89,7 @@ int64_t copies_without(const Prey& prey, const Shape& shape, const Node& node) {
 
 // Whether the members would have room if all the prey were gone. A search would read every candidate to find
 // that they would not.
-bool could_make_room(const Workbench& bench, const Roster& roster, const Prey& prey) {
+bool could_make_room(const Workbench& bench, Roster& roster, const Prey& prey) {
   std::map<std::tuple<const Shape*, Name, Name>, std::pair<const Member*, int64_t>> kinds;
   for (const Member& member : roster.ready)
     ++kinds.try_emplace({member.pod->shape.get(), member.shard, member.pod->scheduler}, &member, 0)
@@ -99,10 +101,11 @@ bool could_make_room(const Workbench& bench, const Roster& roster, const Prey& p
     int64_t copies = 0;
     for (NodeId step = 0; step < nodes.slots() && copies < count; ++step) {
       // Each gang starts elsewhere, since those before it have used up the first nodes.
-      const Node& node = nodes[(roster.gang->id + step) % nodes.slots()];
-      if (!ranking.could_fit(node.id)) continue;
+      const NodeId id = (roster.gang->id + step) % nodes.slots();
+      if (!ranking.could_fit(id)) continue;
+      roster.effort += kEffortOfNode;
       copies +=
-          std::max<int64_t>(ranking.fits(node.id) ? 1 : 0, copies_without(prey, *member->pod->shape, node));
+          std::max<int64_t>(ranking.fits(id) ? 1 : 0, copies_without(prey, *member->pod->shape, nodes[id]));
     }
     room += std::min(copies, count);
   }
@@ -123,33 +126,30 @@ std::optional<Clearance> search_all_grounds(const Workbench& bench, Transaction&
   return search_domains(bench, transaction, roster, contender);
 }
 
-}  // namespace
-
-std::optional<DeadEnds::Kind> DeadEnds::kind_of(const Workbench& bench, const Roster& roster) {
-  const auto& [first, shard] = roster.ready.front();
-  auto alike = [&](const Member& m) {
-    return m.pod->shape == first->shape && m.shard == shard && m.pod->priority == first->priority &&
-           m.pod->scheduler == first->scheduler && m.pod->preemptible == first->preemptible &&
-           !bench.chooser.reads_other_nodes(m);
-  };
-  if (roster.half_bound || std::ssize(roster.ready) != roster.missing || was_nominated(roster) ||
-      !roster.pins.empty() || !std::ranges::all_of(roster.ready, alike)) {
-    return std::nullopt;
+// Where it finds nothing, the roster watches what could change that.
+std::optional<Clearance> search_or_watch(const Workbench& bench, Transaction& transaction, Roster& roster,
+                                         const Contender& contender, bool searches) {
+  const Queue& queue = *roster.ready.front().pod->queue;
+  Prey prey{contender.priority, contender.entitlement.any(queue)};
+  bool hopeless = false;
+  if (searches) {
+    if (prey.by_reclaim && contender.reserved.empty() && contender.entitlement.lanes.empty()) {
+      Prey narrower = prey_of_reclaim(bench, roster, contender);
+      hopeless = !could_make_room(bench, roster, narrower);
+      if (hopeless) prey = std::move(narrower);
+    }
+    std::optional<Clearance> clearance =
+        hopeless ? std::nullopt : search_all_grounds(bench, transaction, roster, contender);
+    bench.observer.phase_ended(Observer::Phase::kPreemption, *roster.ready.front().pod,
+                               clearance.has_value());
+    if (clearance) return clearance;
   }
-  return Kind(first->shape.get(), first->scheduler, shard, first->queue, first->priority, first->preemptible,
-              roster.missing, roster.topology.required);
+  for (const Member& member : roster.ready) bench.chooser.watch_for_victims(member, prey, roster.read);
+  bench.entitlements.watch(queue, contender.ask, roster.read, hopeless);
+  return std::nullopt;
 }
 
-bool DeadEnds::recall(const Workbench& bench, Roster& roster) {
-  const std::optional<Kind> kind = known_.empty() ? std::nullopt : kind_of(bench, roster);
-  const auto known = kind ? known_.find(*kind) : known_.end();
-  if (known != known_.end()) roster.watch_too(known->second);
-  return known != known_.end();
-}
-
-void DeadEnds::remember(const Workbench& bench, const Roster& roster) {
-  if (const std::optional<Kind> kind = kind_of(bench, roster)) known_[*kind].watch_too(roster);
-}
+}  // namespace
 
 bool still_clearing(const Workbench& bench, Transaction& transaction, Roster& roster,
                     std::span<const Seat> held) {
@@ -177,7 +177,8 @@ bool still_clearing(const Workbench& bench, Transaction& transaction, Roster& ro
 }
 
 std::optional<Clearance> find_clearance(const Workbench& bench, Transaction& transaction, Roster& roster,
-                                        std::span<const Seat> reserved, DeadEnds& dead_ends) {
+                                        std::span<const Seat> reserved, DeadEnds& dead_ends,
+                                        Retries& retries) {
   std::optional<Contender> contender = contender_for(bench, roster);
   if (!contender) return std::nullopt;
   contender->reserved = reserved;
@@ -195,23 +196,27 @@ std::optional<Clearance> find_clearance(const Workbench& bench, Transaction& tra
 
   const bool searches = worth_a_search && readable;
   if (searches && reserved.empty() && dead_ends.recall(bench, roster)) return std::nullopt;
-  Prey prey{contender->priority, entitled};
-  bool hopeless = false;
-  if (searches) {
-    if (entitled && reserved.empty() && contender->entitlement.lanes.empty()) {
-      Prey narrower = prey_of_reclaim(bench, roster, *contender);
-      hopeless = !could_make_room(bench, roster, narrower);
-      if (hopeless) prey = std::move(narrower);
-    }
-    std::optional<Clearance> clearance =
-        hopeless ? std::nullopt : search_all_grounds(bench, transaction, roster, *contender);
-    bench.observer.phase_ended(Observer::Phase::kPreemption, *roster.ready.front().pod,
-                               clearance.has_value());
-    if (clearance) return clearance;
+  if (roster.half_bound || !reserved.empty() || was_nominated(roster))
+    return search_or_watch(bench, transaction, roster, *contender, searches);
+
+  const std::optional<GangKind> kind = kind_of(bench, roster);
+  const Retries::Seeker seeker = kind ? Retries::Seeker(*kind) : roster.gang->id;
+  roster.postponed = searches && retries.postpones(seeker, contender->priority, roster.read);
+  if (roster.postponed) return std::nullopt;
+  const Journal::Position before = bench.cluster.nodes().journal().end();
+  Topics read = std::exchange(roster.read, {});
+  std::optional<Clearance> clearance = search_or_watch(bench, transaction, roster, *contender, searches);
+  std::swap(read, roster.read);
+  if (clearance) {
+    for (const Topic& topic : read) roster.read.add(topic);
+    retries.succeeded(seeker);
+    return clearance;
   }
-  for (const Member& member : roster.ready) bench.chooser.watch_for_victims(member, prey, roster.read);
-  bench.entitlements.watch(queue, contender->ask, roster.read, hopeless);
-  if (searches && reserved.empty()) dead_ends.remember(bench, roster);
+  retries.watch(seeker, contender->priority, read, roster.read);
+  if (!searches) return std::nullopt;
+  const auto moves = static_cast<int64_t>(bench.cluster.nodes().journal().end() - before);
+  retries.failed(seeker, roster.effort + moves * kEffortOfMove);
+  dead_ends.remember(bench, roster);
   return std::nullopt;
 }
 

@@ -3,14 +3,11 @@
 
 #include <optional>
 #include <span>
-#include <tuple>
 #include <vector>
-
-#include <absl/container/flat_hash_map.h>
 
 #include "framework/plan.h"
 #include "framework/transaction.h"
-#include "scheduler/cycle/roster.h"
+#include "scheduler/cycle/retries.h"
 
 namespace muster {
 
@@ -27,27 +24,12 @@ struct Clearance {
   std::vector<Seat> displaced;  // Of nominated pods that lose the room held for them.
 };
 
-// The searches that failed in this cycle, by all that one reads of a gang whose members are alike. Each
-// has the Topics and alarm that it left.
-class DeadEnds {
- public:
-  // Whether a like gang has failed. The roster then watches what that one does.
-  bool recall(const Workbench& bench, Roster& roster);
-  void remember(const Workbench& bench, const Roster& roster);
-
- private:
-  using Kind = std::tuple<const Shape*, Name, Name, const Queue*, int32_t, bool, int, Name>;
-
-  static std::optional<Kind> kind_of(const Workbench& bench, const Roster& roster);
-
-  absl::flat_hash_map<Kind, Roster> known_;
-};
-
 // For a gang below its minimum that could not start. `reserved` is the room that it holds for having
 // waited long. Leaves the cluster as it is, and adds to the roster's Topics and alarm what could change
 // the answer.
 std::optional<Clearance> find_clearance(const Workbench& bench, Transaction& transaction, Roster& roster,
-                                        std::span<const Seat> reserved, DeadEnds& dead_ends);
+                                        std::span<const Seat> reserved, DeadEnds& dead_ends,
+                                        Retries& retries);
 
 // Whether the gang, lifted from the seats that it `held`, cannot start yet and will fit just there once
 // the pods that are leaving those nodes have gone. Far cheaper than a new search.

@@ -1,8 +1,7 @@
 #include "scheduler/cycle/ranking.h"
 
 #include <algorithm>
-#include <bit>
-#include <numeric>
+#include <memory>
 
 namespace muster {
 namespace {
@@ -16,6 +15,9 @@ class Twins {
     firsts_.assign(states.count(), kNone);
   }
 
+  bool has_met_like(NodeId node) const {
+    return !firsts_.empty() && states_.of(node) != NodeStates::kUnique && firsts_[states_.of(node)] != kNone;
+  }
   // The first node in the same state that it was called with, which may be this one.
   NodeId first_like(NodeId node) {
     if (firsts_.empty() || states_.of(node) == NodeStates::kUnique) return node;
@@ -30,6 +32,28 @@ class Twins {
   const NodeStates& states_;
   std::vector<NodeId> firsts_;
 };
+
+void prefetch_bytes(const void* begin, const void* end) {
+  constexpr int kCacheLine = 64;
+  for (const char* at = static_cast<const char*>(begin); at < end; at += kCacheLine) __builtin_prefetch(at);
+}
+
+// A pass over the nodes would mostly wait for memory. A node's lists can be asked for once the node is there.
+void fetch_ahead(const NodeTable& nodes, NodeId at, const Twins& twins, bool reads_labels) {
+  constexpr NodeId kLead = 6;
+  if (at + 2 * kLead >= nodes.slots()) return;
+  auto prefetch = [](const auto&... lists) {
+    (prefetch_bytes(std::to_address(lists.begin()), std::to_address(lists.end())), ...);
+  };
+  const Node& far = nodes[at + 2 * kLead];
+  const Node& near = nodes[at + kLead];
+  if (reads_labels) {
+    prefetch_bytes(&far, &far.pods);
+    prefetch(near.labels);
+  }
+  if (!twins.has_met_like(at + 2 * kLead)) prefetch_bytes(&far, &far + 1);
+  if (!twins.has_met_like(at + kLead)) prefetch(near.allocatable, near.requested, near.scoring_requested);
+}
 
 }  // namespace
 
@@ -80,7 +104,7 @@ void Ranking::refresh(const Cluster& cluster, NodeStates& states) {
 
 void Ranking::rebuild(const Cluster& cluster, NodeStates& states) {
   const NodeTable& nodes = cluster.nodes();
-  const size_t size = std::bit_ceil(std::max<size_t>(nodes.slots(), 2));
+  const size_t size = nodes.slots() + nodes.slots() / 8 + 2;
   scores_.assign(size, kUnfit);
   group_of_.assign(size, kAbsent);
   groups_.clear();
@@ -88,6 +112,7 @@ void Ranking::rebuild(const Cluster& cluster, NodeStates& states) {
   std::erase_if(particular, [&](const Filter* filter) { return filter->reads_only_state(*shape_); });
   Twins twins(cluster, states, scores_by_state());
   for (NodeId node = 0; node < nodes.slots(); ++node) {
+    fetch_ahead(nodes, node, twins, !particular.empty());
     auto passes = [&](const Filter* filter) {
       return nodes[node].exists && filter->check(*shape_, nodes[node]).ok();
     };
@@ -99,8 +124,7 @@ void Ranking::rebuild(const Cluster& cluster, NodeStates& states) {
       scores_[node] = scores_[twin];
     }
   }
-  winners_.resize(2 * size);
-  std::iota(winners_.begin() + size, winners_.end(), 0);
+  winners_.resize(size);
   for (size_t match = size - 1; match > 0; --match) play(match);
 }
 
@@ -142,8 +166,9 @@ int64_t Ranking::total_score(const Demand& demand, const Node& node) const {
 }
 
 void Ranking::play(size_t match) {
-  const NodeId left = winners_[2 * match];
-  const NodeId right = winners_[2 * match + 1];
+  auto winner = [&, size = winners_.size()](size_t of) { return of < size ? winners_[of] : of - size; };
+  const NodeId left = winner(2 * match);
+  const NodeId right = winner(2 * match + 1);
   winners_[match] = better(right, left) ? right : left;
 }
 

@@ -116,11 +116,11 @@ class Ranking {
   uint64_t demand_version_ = 0;
   std::span<const uint32_t> name_ranks_;
 
-  // By NodeId, padded to a power of two.
+  // By NodeId, with room for more nodes.
   std::vector<int64_t> scores_;
   std::vector<uint32_t> group_of_;
   std::vector<Group> groups_;
-  // Match i is between the winners of 2i and 2i + 1. The second half is the nodes themselves.
+  // Match i is between the winners of 2i and 2i + 1. After the last match come the nodes themselves.
   std::vector<NodeId> winners_;
 };
 

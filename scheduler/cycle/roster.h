@@ -51,6 +51,8 @@ struct Roster {
   // What the gang sleeps on afterwards.
   Topics read;
   absl::Time alarm = absl::InfiniteFuture();
+  absl::Duration effort;   // Of its search for victims, as an estimate.
+  bool postponed = false;  // That search has to wait its turn.
 
   bool may_use(const Node& node) const { return lanes.empty() || std::ranges::contains(lanes, node.pools); }
   void wake_at(absl::Time time) { alarm = std::min(alarm, time); }
@@ -74,6 +76,10 @@ std::vector<Pod*> required_first(const Roster& roster, const std::vector<Pod*>& 
 // Where room was last held for the pod, by this process or the one before.
 inline const Name& last_nomination(const Pod& pod) {
   return pod.reported ? pod.reported->nominated_node : pod.revision.nominated_node;
+}
+
+inline bool was_nominated(const Roster& roster) {
+  return std::ranges::any_of(roster.ready, [](const Member& m) { return !last_nomination(*m.pod).empty(); });
 }
 
 inline constexpr std::string_view kHoldsRoom = " Room is reserved for it";

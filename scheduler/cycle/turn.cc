@@ -156,10 +156,13 @@ bool Turns::contend(Attempt& attempt) {
   }
   const std::span<const Seat> reserved =
       std::span(held).first(!held.empty() && held.front().reserved ? held.size() : 0);
-  std::optional<Clearance> clearance = find_clearance(bench_, transaction, contenders, reserved, no_victims_);
-  if (!clearance) clearance = moves_.find(bench_, transaction, contenders, no_moves_);
+  std::optional<Clearance> clearance =
+      find_clearance(bench_, transaction, contenders, reserved, no_victims_, retries_);
+  if (!clearance && !contenders.postponed)
+    clearance = moves_.find(bench_, transaction, contenders, no_moves_);
   std::vector<Seat> seats;
-  if (!clearance) seats = reservations_.renew(bench_, transaction, contenders, held, passed, no_hold_);
+  if (!clearance && !contenders.postponed)
+    seats = reservations_.renew(bench_, transaction, contenders, held, passed, no_hold_);
   if (if_idle) roster.watch_too(*if_idle);
   if (clearance && !consultations_.approve(bench_, contenders, *clearance, plan_)) return false;
   return clearance ? clear_room(attempt, *clearance) : hold(attempt, std::move(seats), true);
@@ -269,10 +272,8 @@ void Turns::note_prospects(const Roster& contenders) {
     bench_.entitlements.forget_shares();
     prospects_changed_ = true;
   };
-  for (const Member& member : contenders.ready) {
-    const int never = bench_.chooser.ranking(member).count(Verdict::Kind::kNever);
-    note(*member.pod, contenders.blocked || never == bench_.cluster.nodes().count());
-  }
+  for (const auto& [pod, shard] : contenders.ready)
+    note(*pod, contenders.blocked || !bench_.chooser.could_ever_fit(*pod, shard));
   for (const Roster::Held& held : contenders.held) note(*held.pod, true);
 }
 

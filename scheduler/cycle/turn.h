@@ -19,11 +19,12 @@ void report(const Cluster& cluster, Pod& pod, std::shared_ptr<const Wait> wait, 
 
 class Turns {
  public:
-  Turns(const Workbench& bench, Reservations& reservations, Moves& moves, Consultations& consultations,
-        Dispatch& dispatch, Plan& plan)
+  Turns(const Workbench& bench, Reservations& reservations, Moves& moves, Retries& retries,
+        Consultations& consultations, Dispatch& dispatch, Plan& plan)
       : bench_(bench),
         reservations_(reservations),
         moves_(moves),
+        retries_(retries),
         consultations_(consultations),
         dispatch_(dispatch),
         plan_(plan) {}
@@ -67,6 +68,7 @@ class Turns {
   const Workbench& bench_;
   Reservations& reservations_;
   Moves& moves_;
+  Retries& retries_;
   Consultations& consultations_;
   Dispatch& dispatch_;
   Plan& plan_;

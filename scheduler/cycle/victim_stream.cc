@@ -49,6 +49,7 @@ void VictimStream::push(EvictionLine::const_iterator at, const EvictionLine& lin
 }
 
 void VictimStream::read_one_pod() {
+  ++pods_read_;
   std::ranges::pop_heap(cursors_, is_later);
   const auto [pod, line, by_priority_only] = cursors_.back();
   cursors_.pop_back();

@@ -21,6 +21,7 @@ class VictimStream {
   std::optional<VictimUnit> next();
   // Whether it may yield a pod that counts toward `queue`.
   bool reaches(const Queue& queue) const;
+  int64_t pods_read() const { return pods_read_; }
 
  private:
   // Holds a pod and no iterator, since searches lift pods between calls.
@@ -47,6 +48,7 @@ class VictimStream {
   std::vector<Pending> pending_;
   absl::flat_hash_set<std::pair<const void*, bool>> grouped_;
   std::deque<VictimUnit> beyond_allowance_;
+  int64_t pods_read_ = 0;
 };
 
 }  // namespace muster

@@ -24,6 +24,24 @@ auto with_priority(int32_t priority) {
 
 }  // namespace
 
+TEST_CASE(
+    "a pod that waits for nodes sleeps through its queue's changes, until the limit would stop it too") {
+  World world({.queues = {queue("lab", "", "gpu=6"), queue("team").under("lab")}});
+  world.add(node("a", "gpu=3"), node("b", "gpu=3"), pod("large", "gpu=4").queue("team"));
+  world.run();
+  const int attempts = world.engine.cluster().find_pod("large")->attempts;
+  world.add(jobs("team", 2));
+  world.run();
+  CHECK(world.engine.cluster().find_pod("large")->attempts == attempts);
+
+  world.add(pod("third", "gpu=1").queue("team"));
+  world.run();
+  CHECK_THAT(world.why("large"), ContainsSubstring("past its limit of 6"));
+  world.remove("third");
+  world.run();
+  CHECK(world.why("large").starts_with("Unschedulable"));
+}
+
 TEST_CASE("queues end with the same shares whether they come together or one has taken everything") {
   const struct {
     const char* name;

@@ -105,6 +105,11 @@ TEST_CASE("an image counts by its size and by the share of nodes that have it") 
   world.add(with_images({big}));
   world.run();
   CHECK(world.node_of("p") == "b");
+
+  NodeInfo late = node("c");
+  late.images.push_back({big, int64_t{3000} << 20});
+  world.add(late);
+  CHECK(score_all(ImageLocality(), world, with_images({big})).back() == 100);
 }
 
 TEST_CASE("a pod is spread by default among the pods of its Services and controller") {

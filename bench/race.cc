@@ -19,7 +19,7 @@ namespace muster::launcher {
 namespace {
 
 constexpr int kCeilingRequests = 32;
-constexpr int kProbes = 41;
+constexpr int kProbes = 101;
 constexpr int kStuckPods = 200;
 constexpr absl::Duration kIdleTime = absl::Seconds(5);
 constexpr std::array kGpusOfJobs = {0, 1, 1, 0, 2, 0, 4, 0};

@@ -56,7 +56,6 @@ bool is_annotation_key(std::string_view key) {
 
 BindCall::BindCall(const Context& context, Placement placement, bool dry_run)
     : context_(context),
-      clock_(context.clock),
       placement_(std::move(placement)),
       dry_run_(dry_run),
       uses_cards_(!dry_run && !placement_.reservation.cards.empty()) {}
@@ -95,9 +94,9 @@ void BindCall::delegate() {
     refusal_ = absl::StrCat("extender ", placement_.reservation.bound_by, " did not bind the pod to node ",
                             placement_.node, status.ok() ? "" : ": ", status.message());
     const bool over = absl::IsUnavailable(status) || absl::IsAborted(status);
-    can_land_until_ = clock_.elapsed() + (over          ? absl::ZeroDuration()
-                                          : status.ok() ? kTimeoutSlack
-                                                        : kLongestTimeout);
+    can_land_until_ = context_.clock.elapsed() + (over          ? absl::ZeroDuration()
+                                                  : status.ok() ? kTimeoutSlack
+                                                                : kLongestTimeout);
     checking_ = true;
     state_ = State::kReady;
     context_.on_change();
@@ -106,7 +105,7 @@ void BindCall::delegate() {
 
 void BindCall::send_binding() {
   if (uses_cards_)
-    placement_.reservation.annotations["gas-ts"] = absl::StrCat(absl::ToUnixNanos(clock_.now()));
+    placement_.reservation.annotations["gas-ts"] = absl::StrCat(absl::ToUnixNanos(context_.clock.now()));
   const absl::Duration timeout = std::min(kTimeoutStep * (unknown_ + 1), kLongestTimeout);
   pending_ = context_.transport.send(
       {.method = "POST",
@@ -139,7 +138,7 @@ void BindCall::on_binding_reply(const Result& result, absl::Duration server_time
 }
 
 void BindCall::on_unknown(const Result& result, absl::Duration server_timeout) {
-  const absl::Duration now = clock_.elapsed();
+  const absl::Duration now = context_.clock.elapsed();
   if (unknown_++ == 0) first_unknown_at_ = now;
   // The server's deadline runs from the request's arrival, which may have been only now.
   if (!dry_run_) can_land_until_ = now + server_timeout + kTimeoutSlack;
@@ -158,7 +157,7 @@ void BindCall::give_up(const Result& result) {
 
 void BindCall::send_check() {
   pending_ = context_.transport.send({.path = pod_path(placement_.pod), .timeout = kTimeoutStep},
-                                     [this, sent_at = clock_.elapsed()](const Result& result) {
+                                     [this, sent_at = context_.clock.elapsed()](const Result& result) {
                                        on_check_reply(result, sent_at);
                                        context_.on_change();
                                      });
@@ -175,7 +174,7 @@ void BindCall::on_check_reply(const Result& result, absl::Duration sent_at) {
   if (pod->gone || pod->terminating || !pod->node.empty()) return finish(Outcome::Kind::kOvertaken);
   if (!can_land_until_ || sent_at >= *can_land_until_) return finish(Outcome::Kind::kRefused);
   failures_ = 0;
-  pause(State::kResting, *can_land_until_ - clock_.elapsed());
+  pause(State::kResting, *can_land_until_ - context_.clock.elapsed());
 }
 
 void BindCall::retry(const Result& result) {
@@ -187,7 +186,7 @@ void BindCall::retry(const Result& result) {
 
 void BindCall::pause(State state, absl::Duration duration) {
   state_ = state;
-  pending_ = clock_.after(duration, [this] {
+  pending_ = context_.clock.after(duration, [this] {
     state_ = State::kReady;
     context_.on_change();
   });

@@ -64,7 +64,6 @@ class BindCall {
   void finish(Outcome::Kind kind);
 
   const Context& context_;
-  kube::Clock& clock_;
   Placement placement_;
   bool dry_run_;
   const bool uses_cards_;

@@ -20,8 +20,8 @@ namespace {
 
 using binder::StartRun;
 
-// Dry runs double the requests, so they are left out while this many placements wait their turn,
-// unless a binding was refused lately.
+// Dry runs double the requests, so they are left out from when this many placements wait their turn until
+// none does, unless a binding was refused lately.
 constexpr int kLongBacklog = 256;
 constexpr absl::Duration kRefusalMemory = absl::Minutes(5);
 
@@ -30,7 +30,7 @@ constexpr int kSideRequests = 16;
 
 // Statuses and Events in flight.
 constexpr int kWritesBesideBinds = 1;
-constexpr int kWritesAlone = 4;
+constexpr int kWritesAlone = 16;
 
 }  // namespace
 
@@ -158,7 +158,9 @@ class Binder::Dispatcher {
     Start start = std::move(queue.front());
     queue.pop_front();
     backlog_ -= std::ssize(start.placements);
-    const bool hurry = backlog_ >= kLongBacklog && clock_.elapsed() - last_refusal_ > kRefusalMemory;
+    in_burst_ = in_burst_ || backlog_ >= kLongBacklog;
+    const bool hurry = in_burst_ && clock_.elapsed() - last_refusal_ > kRefusalMemory;
+    if (backlog_ == 0) in_burst_ = false;
     const bool preflight = start.placements.size() > 1 && !start.repair && !hurry;
     runs_.emplace_back(context_, std::move(start), preflight);
   }
@@ -167,9 +169,10 @@ class Binder::Dispatcher {
     // Any bind that is queued has found every slot taken.
     const int taken = slots_taken();
     const int limit = taken > 0 ? kWritesBesideBinds : kWritesAlone;
-    const bool busy = taken >= max_in_flight_;
     while (statuses_.in_flight() + events_.in_flight() < limit) {
-      if (!statuses_.send_next() && !((!busy || events_.is_pressing()) && events_.send_next())) return;
+      if (statuses_.send_next()) continue;
+      const bool events_yield = taken >= max_in_flight_ && !events_.is_pressing();
+      if (events_yield || !events_.send_next()) return;
     }
   }
 
@@ -223,7 +226,8 @@ class Binder::Dispatcher {
 
   std::deque<Start> repairs_;
   std::deque<Start> starts_;
-  int backlog_ = 0;           // Placements in those two.
+  int backlog_ = 0;  // Placements in those two.
+  bool in_burst_ = false;
   std::list<StartRun> runs_;  // Oldest first.
   std::list<binder::PreemptionRun> preemptions_;
   std::vector<Outcome> outcomes_;

@@ -15,6 +15,8 @@ using kube::Json;
 
 constexpr int kUnknownRetries = 2;
 constexpr absl::Duration kMutePeriod = absl::Seconds(5);
+// The server first tells the kubelet of the binding, and Events that go together cost less.
+constexpr absl::Duration kGatherPeriod = absl::Milliseconds(250);
 constexpr absl::Duration kLongestYield = absl::Seconds(10);
 
 // The server's limits, in bytes.
@@ -54,6 +56,7 @@ EventWriter::EventWriter(kube::Transport& transport, kube::Clock& clock, std::st
 
 void EventWriter::scheduled(const Placement& placement) {
   static constexpr Kind kScheduled{"Normal", "Scheduled", "Binding"};
+  if (queue_.empty() && !paused_) pause(kGatherPeriod);
   add(kScheduled, placement.pod,
       absl::StrCat("Successfully assigned ", full_name(placement.pod), " to ", placement.node));
 }
@@ -149,12 +152,16 @@ void EventWriter::on_reply(Event event, const Result& result) {
 }
 
 void EventWriter::retry(Event event, const Result& result) {
+  pause(pause_after(result, event.failures++));
+  queue_.push_front(std::move(event));
+}
+
+void EventWriter::pause(absl::Duration time) {
   paused_ = true;
-  pause_ = clock_.after(pause_after(result, event.failures++), [this] {
+  pause_ = clock_.after(time, [this] {
     paused_ = false;
     on_change_();
   });
-  queue_.push_front(std::move(event));
 }
 
 void EventWriter::mute(const Result& result) {

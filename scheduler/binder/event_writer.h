@@ -53,6 +53,7 @@ class EventWriter {
   std::string body(const Event& event) const;
   void on_reply(Event event, const Result& result);
   void retry(Event event, const Result& result);
+  void pause(absl::Duration time);
   void mute(const Result& result);
 
   kube::Transport& transport_;

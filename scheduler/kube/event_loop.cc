@@ -4,7 +4,9 @@
 #include <chrono>
 #include <csignal>
 #include <optional>
+#include <utility>
 
+#include <absl/time/clock.h>
 #include <boost/asio/executor_work_guard.hpp>
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/post.hpp>
@@ -20,6 +22,7 @@ struct EventLoop::State {
   asio::executor_work_guard<asio::io_context::executor_type> keep_running{context.get_executor()};
   std::optional<asio::signal_set> signals;
   Callback on_signal;
+  absl::Duration linger;
 
   void wait_for_signal() {
     signals->async_wait([this](boost::system::error_code error, int) {
@@ -34,11 +37,16 @@ EventLoop::EventLoop() : state_(std::make_unique<State>()) {}
 EventLoop::~EventLoop() = default;
 
 void EventLoop::run() {
-  state_->context.run();
+  while (state_->context.run_one() > 0) {
+    state_->context.poll();
+    absl::SleepFor(std::exchange(state_->linger, absl::ZeroDuration()));
+  }
   state_->context.restart();
 }
 
 void EventLoop::stop() { state_->context.stop(); }
+
+void EventLoop::linger(absl::Duration time) { state_->linger = time; }
 
 void EventLoop::post(Callback callback) { asio::post(state_->context, std::move(callback)); }
 

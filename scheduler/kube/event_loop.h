@@ -22,6 +22,8 @@ class EventLoop final : public Clock {
   void stop();
   // Runs `callback` on the loop, in the order posted. Any thread may call it.
   void post(Callback callback);
+  // Has the loop sleep, once, when it next runs out of work, so that it wakes to several things together.
+  void linger(absl::Duration time);
   // Runs `callback` on the loop for each SIGTERM or SIGINT, in place of ending the process.
   void on_termination_signal(Callback callback);
 

@@ -19,6 +19,12 @@ namespace {
 // Shorter than the idle limits of the API server and of common load balancers, so that we close first.
 constexpr absl::Duration kIdleLimit = absl::Seconds(30);
 
+// Waking up costs more CPU than a reply does. So while many requests are out, their replies are left to
+// gather for a small part of the time that one takes.
+constexpr int kManyRequests = 8;
+constexpr int kLingersPerRequest = 8;
+constexpr absl::Duration kLongestLinger = absl::Milliseconds(4);
+
 bool is_token(std::string_view text) {
   return !text.empty() && std::ranges::all_of(text, absl::ascii_isgraph);
 }
@@ -46,6 +52,11 @@ class HttpTransport final : public Transport {
     call.request = std::move(request);
     if (on_data) call.on_data = std::make_shared<OnData>(std::move(on_data));
     call.on_end = std::move(on_end);
+    call.began = loop_.elapsed();
+    if (!call.on_data) {
+      ++requests_out_;
+      call.counted = Handle([this] { --requests_out_; });
+    }
     call.timer = loop_.after(call.request.timeout, [this, &call] { time_out(call); });
 
     if (!is_token(call.request.method) || !is_token(call.request.path) ||
@@ -70,6 +81,8 @@ class HttpTransport final : public Transport {
     Credential credential;
     std::unique_ptr<Connection> connection;
     Handle timer;
+    Handle counted;
+    absl::Duration began;
     bool awaits_credential = false;
     bool reused_connection = false;
     bool sent = false;
@@ -144,6 +157,8 @@ class HttpTransport final : public Transport {
     if (result.ok()) {
       if (result->status == 401) credentials_.reject(call.credential);
       keep_idle(std::move(call.connection));
+      if (requests_out_ >= kManyRequests)
+        loop_.linger(std::min((loop_.elapsed() - call.began) / kLingersPerRequest, kLongestLinger));
       return finish(call, std::move(result));
     }
     idle_.clear();  // Whatever broke this connection has probably broken those.
@@ -182,6 +197,7 @@ class HttpTransport final : public Transport {
   const std::string common_headers_;
   Credentials credentials_;
   uint64_t next_id_ = 0;
+  int requests_out_ = 0;  // Without the streams.
   std::map<uint64_t, Idle> idle_;
   std::map<uint64_t, Call> calls_;
 };

@@ -250,6 +250,19 @@ TEST_CASE("a long backlog skips the dry runs until something is refused") {
   CHECK(rig.in_flight() == Names{"b0", "a1?"});
 }
 
+TEST_CASE("dry runs return only once a long backlog is gone") {
+  Rig rig;
+  rig.transport.server = [](Call& call) { call.reply(201); };
+  Plan plan;
+  for (int i = 0; i < 200; ++i)
+    plan.starts.push_back(start({"a" + std::to_string(i), "b" + std::to_string(i)}));
+  rig.submit(plan);
+  CHECK(rig.outcomes.size() == 400);
+  CHECK(rig.transport.count("POST", "dryRun") == 0);
+  rig.submit({{start({"x", "y"})}});
+  CHECK(rig.transport.count("POST", "dryRun") == 2);
+}
+
 TEST_CASE("draining finishes begun gangs and repairs, and drops the rest") {
   Rig rig(2);
   rig.submit({{start({"a1", "a2"}), start({"b1", "b2", "b3"}), start({"c"})}});

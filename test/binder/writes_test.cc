@@ -125,15 +125,15 @@ TEST_CASE_METHOD(Writes, "WaitingForMembers waits half a second for something be
   }
 }
 
-TEST_CASE_METHOD(Writes, "writes take one connection beside binds and four alone, and Events go last") {
+TEST_CASE_METHOD(Writes, "writes take one connection beside binds and 16 alone, and Events go last") {
   submit({{start({"bound"})}});
-  for (const char* pod : {"a", "b", "c", "d", "e", "f"}) report(pod, no_room("first"));
+  for (char pod = 'a'; pod <= 'r'; ++pod) report({pod}, no_room("first"));
   report("b", no_room("second"));
   CHECK(transport.open_calls("PATCH").size() == 1);
   apply("a", "2");
   CHECK(patched_message() == "second");
   accept({"bound"});
-  CHECK(transport.open_calls("PATCH").size() == 4);
+  CHECK(transport.open_calls("PATCH").size() == 16);
   apply("b", "2");
   CHECK(transport.count("POST", "/events") == 0);
   apply("c", "2");
@@ -160,6 +160,8 @@ TEST_CASE_METHOD(Writes, "Events yield to a burst of binds, but not for ever") {
 TEST_CASE_METHOD(Writes, "an Event is resent under its name") {
   submit({{start({"p"})}});
   accept({"p"});
+  CHECK(transport.count("POST", "/events") == 0);
+  clock.advance(absl::Milliseconds(250));
   const Json first = body_of(event());
   CHECK(first["reason"].as_string() == "Scheduled");
   event().lose_reply();
@@ -179,6 +181,7 @@ TEST_CASE_METHOD(Writes, "forbidden Events are dropped, and come back with the g
   CHECK(binder->stats().events_dropped == 2);
   granted = true;
   submit({{start({"c"})}});
+  clock.advance(absl::Seconds(1));
   CHECK(binder->stats().events_written == 1);
 }
 

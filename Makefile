@@ -58,9 +58,10 @@ bench-cluster: WORKLOADS ?= plain,gang,spread
 bench-cluster: NODES ?= 1000
 bench-cluster: BACKLOG ?= 3000
 bench-cluster: REPEATS ?= 3
+bench-cluster: SUBJECTS ?= ceiling,kube-scheduler,muster
 bench-cluster: $(BUILD)/build.ninja
 	@cmake --build $(BUILD) --target muster muster-bench-cluster
-	@$(BUILD)/muster-bench-cluster $(WORKLOADS) $(NODES) $(BACKLOG) $(REPEATS) $(BUILD)/speed.svg
+	@$(BUILD)/muster-bench-cluster $(WORKLOADS) $(NODES) $(BACKLOG) $(REPEATS) $(BUILD)/speed.svg $(SUBJECTS)
 
 bench-simulate: $(BUILD)/build.ninja
 	@cmake --build $(BUILD) --target muster muster-bench-simulate

@@ -26,10 +26,11 @@ struct Standings {
 };
 
 // The subjects take turns, so that a slow minute of the machine's hits them alike.
-Standings compare(const Course& course, int repeats) {
+Standings compare(const Course& course, int repeats, std::string_view subjects) {
   std::array<std::vector<Figures>, kSubjects> runs;
   for (int round = 0; round < repeats; ++round) {
-    for (const Subject subject : {kCeiling, kKube, kMuster}) runs[subject].push_back(race(subject, course));
+    for (const Subject subject : {kCeiling, kKube, kMuster})
+      runs[subject].push_back(subjects.contains(kSubjectNames[subject]) ? race(subject, course) : Figures{});
   }
   Standings standings{course.workload};
   std::cout << std::format("\n{:24}{:>16}{:>16}{:>16}\n", course.workload, kSubjectNames[0], kSubjectNames[1],
@@ -95,15 +96,16 @@ std::string plot(const std::vector<Standings>& all) {
 
 int main(int argc, char** argv) try {
   using namespace muster::launcher;
-  if (argc != 6)
-    throw std::invalid_argument("usage: muster-bench-cluster WORKLOAD,... NODES PODS REPEATS PLOT.svg");
+  if (argc != 7)
+    throw std::invalid_argument(
+        "usage: muster-bench-cluster WORKLOAD,... NODES PODS REPEATS PLOT.svg SUBJECT,...");
   absl::InitializeLog();
   std::vector<Standings> all;
   for (const std::string_view workload : absl::StrSplit(argv[1], ',')) {
     if (workload != "plain" && workload != "gang" && workload != "spread")
       throw std::invalid_argument("the workloads are plain, gang and spread");
-    all.push_back(
-        compare({workload, std::stoi(argv[2]), std::stoi(argv[3])}, std::max(std::stoi(argv[4]), 1)));
+    all.push_back(compare({workload, std::stoi(argv[2]), std::stoi(argv[3])}, std::max(std::stoi(argv[4]), 1),
+                          argv[6]));
   }
   std::ofstream(argv[5]) << plot(all);
 } catch (const std::exception& error) {

@@ -6,7 +6,8 @@
 #include <cstdint>
 #include <initializer_list>
 #include <string>
-#include <vector>
+
+#include <absl/container/inlined_vector.h>
 
 #include "framework/name.h"
 #include "framework/quantity.h"
@@ -66,12 +67,10 @@ class Amounts {
   auto slot(const Name& name) {
     const auto found = std::ranges::find(entries_, name, &Entry::first);
     if (found != entries_.end()) return found;
-    // Most lists come to cpu, memory, pods and a GPU.
-    if (entries_.empty()) entries_.reserve(4);
     return entries_.emplace(std::ranges::lower_bound(entries_, name, {}, &Entry::first), name, Amount{});
   }
 
-  std::vector<Entry> entries_;
+  absl::InlinedVector<Entry, 4> entries_;  // Most lists come to cpu, memory, pods and a GPU.
 };
 
 // What one pod asks for, one node offers or one queue is allowed.

@@ -38,21 +38,17 @@ void prefetch_bytes(const void* begin, const void* end) {
   for (const char* at = static_cast<const char*>(begin); at < end; at += kCacheLine) __builtin_prefetch(at);
 }
 
-// A pass over the nodes would mostly wait for memory. A node's lists can be asked for once the node is there.
+// A pass over the nodes would mostly wait for memory. A node's labels can be asked for once the node is
+// there.
 void fetch_ahead(const NodeTable& nodes, NodeId at, const Twins& twins, bool reads_labels) {
   constexpr NodeId kLead = 6;
   if (at + 2 * kLead >= nodes.slots()) return;
-  auto prefetch = [](const auto&... lists) {
-    (prefetch_bytes(std::to_address(lists.begin()), std::to_address(lists.end())), ...);
-  };
   const Node& far = nodes[at + 2 * kLead];
-  const Node& near = nodes[at + kLead];
-  if (reads_labels) {
-    prefetch_bytes(&far, &far.pods);
-    prefetch(near.labels);
-  }
-  if (!twins.has_met_like(at + 2 * kLead)) prefetch_bytes(&far, &far + 1);
-  if (!twins.has_met_like(at + kLead)) prefetch(near.allocatable, near.requested, near.scoring_requested);
+  if (!twins.has_met_like(at + 2 * kLead)) prefetch_bytes(&far, &far.pools);
+  if (!reads_labels) return;
+  prefetch_bytes(&far, &far.pods);
+  const Labels& near = nodes[at + kLead].labels;
+  prefetch_bytes(std::to_address(near.begin()), std::to_address(near.end()));
 }
 
 }  // namespace
@@ -91,7 +87,11 @@ void Ranking::refresh(const Cluster& cluster, NodeStates& states) {
   name_ranks_ = nodes.name_ranks();
   const bool replayed = nodes.slots() <= scores_.size() && nodes.journal().replay(seen_, [&](NodeId node) {
     evaluate(cluster.demand(), nodes[node]);
-    for (size_t match = (scores_.size() + node) / 2; match > 0; match /= 2) play(match);
+    for (size_t match = (scores_.size() + node) / 2; match > 0; match /= 2) {
+      const NodeId before = winners_[match];
+      play(match);
+      if (before != node && winners_[match] == before) break;
+    }
   });
   const bool stale = std::exchange(demand_version_, cluster.demand_version()) != cluster.demand_version();
   if (!replayed) {

@@ -38,7 +38,7 @@ class Cluster {
   void release(Pod& pod);
   // A bound pod's eviction was decided, or called off. It holds its room until it is gone all the same.
   void condemn(Pod& pod);
-  void pardon(Pod& pod);
+  void pardon(Pod& pod, bool refunds_budgets = true);
   // Stops counting an eviction against budgets whose statuses never showed it.
   void forget_eviction(const PodRef& pod) { budgets_.refund(pod, news_); }
   // Stops counting on the pods that have outlived their grace period, or their sharers, by a minute.
@@ -147,6 +147,8 @@ class Cluster {
 
   // The gang and queue, on a node or not.
   void join(Pod& pod);
+  // For a running pod that names a queue which is closed to its namespace.
+  Name home_queue(const Name& ns) const;
   void leave(Pod& pod);
   Gang& gang_for(const Pod& pod);
   void collect_gang(const Gang* gang);

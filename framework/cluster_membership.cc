@@ -3,6 +3,8 @@
 
 #include <algorithm>
 
+#include <absl/strings/str_cat.h>
+
 #include "framework/cluster.h"
 
 namespace muster {
@@ -13,6 +15,11 @@ bool is_declared(const Cluster& cluster, const Name& queue_name) {
   return queue != nullptr && queue->declared;
 }
 
+bool is_closed(const Cluster& cluster, const Name& queue_name, const Name& ns) {
+  const Queue* queue = cluster.find_queue(queue_name);
+  return queue != nullptr && !queue->is_open_to(ns);
+}
+
 }  // namespace
 
 Name Cluster::named_queue(const Pod& pod) const {
@@ -20,6 +27,14 @@ Name Cluster::named_queue(const Pod& pod) const {
   if (is_declared(*this, pod.queue_if_declared)) return pod.queue_if_declared;
   const auto ns = namespaces_.find(pod.ref.ns);
   return ns != namespaces_.end() ? ns->second.value(kQueueLabel) : Name();
+}
+
+Name Cluster::home_queue(const Name& ns) const {
+  const auto labels = namespaces_.find(ns);
+  for (const Name& name : {labels != namespaces_.end() ? labels->second.value(kQueueLabel) : Name(), ns}) {
+    if (!name.empty() && !is_closed(*this, name, ns)) return name;
+  }
+  return Name(absl::StrCat(ns, "/unadmitted"));
 }
 
 void Cluster::join(Pod& pod) {
@@ -34,11 +49,14 @@ void Cluster::join(Pod& pod) {
     wake(pod.gang);
     queue_name = named_queue(pod);
     if (queue_name.empty()) queue_name = pod.queue_is_default ? pod.queue_name : pod.ref.ns;
+    // No turn admits a pod that is relabelled on its node, or created there.
+    if (!pod.bound_node.empty() && is_closed(*this, queue_name, pod.ref.ns))
+      queue_name = home_queue(pod.ref.ns);
   } else {
     pod.gang = nullptr;
     const Name& named =
         pod.queue_name.empty() || pod.queue_is_default ? pod.queue_if_declared : pod.queue_name;
-    if (is_declared(*this, named)) queue_name = named;
+    if (is_declared(*this, named) && !is_closed(*this, named, pod.ref.ns)) queue_name = named;
   }
   if (old_gang != pod.gang) {
     pod.spare = false;

@@ -20,6 +20,8 @@ bool Cluster::absorb(Pod& pod, const PodInfo& info) {
   // A pod that shows the nomination that it was given has nothing new to think about.
   const bool as_told = pod.nominated && !pod.reserved && pod.revision.nominated_node == pod.node->name;
   if ((confirmed && !pod.gang_name.empty()) || (renominated && pod.waiting() && !as_told)) wake(pod.gang);
+  // It may have been relabelled while its Binding was on the way.
+  if (confirmed && pod.queue != nullptr && !pod.queue->is_open_to(pod.ref.ns)) return false;
   return static_cast<const PodInfo&>(pod) == info;
 }
 
@@ -98,9 +100,9 @@ void Cluster::condemn(Pod& pod) {
 }
 
 // Whoever counted on its leaving has to think again.
-void Cluster::pardon(Pod& pod) {
+void Cluster::pardon(Pod& pod, bool refunds_budgets) {
   recount(pod, [&] { pod.condemned = false; });
-  budgets_.refund(pod.ref, news_);
+  if (refunds_budgets) budgets_.refund(pod.ref, news_);
   wake(pod.gang);
 }
 

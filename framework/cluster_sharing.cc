@@ -12,7 +12,7 @@ void Cluster::vet_keeper(PodInfo& pod) const {
   static const std::array kKaiNamespaces = {Name("kai-resource-reservation"), Name("runai-reservation")};
   pod.keeps_gpu = pod.gpus.front().group.empty() ? pod.ref.ns == policy_.gpu_sharing.ns
                                                  : std::ranges::contains(kKaiNamespaces, pod.ref.ns);
-  if (!pod.keeps_gpu) return;
+  if (!pod.keeps_gpu) return pod.gpus.clear();
   auto shape = std::make_shared<Shape>(*pod.shape);
   shape->requests.add(Resources{{kSharedGpu, shape->requests[kSharedGpu]}}, -1);
   shape->share = {.devices = 1};

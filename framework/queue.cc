@@ -41,6 +41,11 @@ void Queue::announce_levels(const Pools& where, News& news) const {
   }
 }
 
+bool Queue::is_open_to(const Name& ns) const {
+  return (!namespaces || std::ranges::contains(*namespaces, ns)) &&
+         (above == nullptr || above->is_open_to(ns));
+}
+
 bool Queue::has_quota() const {
   return !quota.empty() || std::ranges::any_of(pools, [](const PoolTerms& in) { return !in.quota.empty(); });
 }

@@ -91,6 +91,8 @@ struct Queue : QueueSpec, Books {
   // Announced whenever a pod leaves `used` above the level. Cheaper to wait on than `changed`.
   const Topic& use_above(PoolId pool, const Name& resource, Exact level) const;
   void announce_levels(const Pools& where, News& news) const;
+  // Whether it, and each queue above it, lets the namespace in.
+  bool is_open_to(const Name& ns) const;
   bool has_quota() const;
   bool has_limit() const;
   // Adds `sign` times `amounts` to one part of the Books in each of `where`, here and in all queues above.

@@ -89,6 +89,15 @@ gpuPolicy:
   exemptUsers: []
   actions: [Deny]  # Or [Warn, Audit], to try it out.
 
+# Another: in the chosen namespaces, the keys by which a pod was scheduled are fixed once it has a node.
+# See docs/tenants.md.
+tenantPolicy:
+  enabled: false
+  namespaces: []
+  namespaceSelector: {}
+  exemptUsers: []  # Such as the binder of a KAI that still runs.
+  actions: [Deny]
+
 # See docs/metrics.md. The first two need the Prometheus Operator's CRDs.
 monitoring:
   serviceMonitor:

@@ -20,6 +20,7 @@ image: {repository: registry.example.com/muster, pullSecrets: [registry]}
 config: {usageHalfLife: 2s, plugins: {GpuSharing: {admission: true, standInPods: true}}}
 gpuNamespace: {name: held-gpus}
 gpuPolicy: {enabled: true, namespaces: [tenant, held-gpus]}
+tenantPolicy: {enabled: true, namespaces: [tenant, held-gpus]}
 rbac: {viewers: [{kind: User, name: operator}]}
 monitoring: {serviceMonitor: {enabled: true}, alerts: {enabled: true}, dashboard: {enabled: true}}
 )";
@@ -163,6 +164,13 @@ spec:
         {"an init container", init(R"({"amd.com/gpu": 1})"), needs_name},
         {"MIG", init(R"({"nvidia.com/mig-1g.5gb": 1})"), needs_name},
         {"a node of its own choice", pod({.name = "p", .gpus = 1, .node = "gpu-0"}), "may not set nodeName"},
+        {"a reservation pod", pod({.name = "p", .labels = {{"muster.scheduler/reserved-gpu", "0"}}}),
+         "only muster makes"},
+        {"a made-up DaemonSet",
+         pod({.name = "p",
+              .extra =
+                  R"({"metadata": {"ownerReferences": [{"apiVersion": "apps/v1", "kind": "DaemonSet", "name": "d", "uid": "d"}]}})"}),
+         "only the DaemonSet controller"},
         {"zero GPUs", init(R"({"nvidia.com/gpu": 0, "cpu": 1})"), ""},
         {"no GPUs", pod({.name = "p", .extra = other()}), ""},
         {"naming muster", pod({.name = "p", .gpus = 1}), ""},
@@ -174,8 +182,37 @@ spec:
       CHECK(reply.ok() == row.refusal.empty());
       CHECK(reply.body.contains(row.refusal));
     }
-    const Json policy = api.list("/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicies").at(0);
-    CHECK(policy["status"]["typeChecking"].dump() == "{}");
+    for (const Json& policy : api.list("/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicies"))
+      CHECK(policy["status"]["typeChecking"].dump() == "{}");
+    check_edits();
+  }
+
+  void check_edits() {
+    for (const char* node : {"", "gpu-0"}) {
+      api.create(pod({.name = std::string("edited") + node,
+                      .queue = "undeclared",
+                      .node = node,
+                      .extra = R"({"metadata": {"namespace": "tenant"}})"}));
+    }
+    const auto may = [&](const std::string& name, const char* metadata) {
+      const auto reply = api.send({.method = "PATCH",
+                                   .path = "/api/v1/namespaces/tenant/pods/" + name + "?dryRun=All",
+                                   .content_type = kube::kMergePatch,
+                                   .body = std::format(R"({{"metadata": {}}})", metadata)});
+      CHECK((reply.value().ok() || reply->body.contains("may not change once it has a node")));
+      return reply->ok();
+    };
+    for (const char* edit : {R"({"labels": {"muster.scheduler/queue": "other"}})", R"({"labels": null})",
+                             R"({"labels": {"muster.scheduler/preemptible": "false"}})",
+                             R"({"annotations": {"muster.scheduler/gpu-ids": "GPU-1"}})",
+                             R"({"annotations": {"gas-container-cards": "card0"}})"}) {
+      INFO(edit);
+      CHECK(may("edited", edit));
+      CHECK(!may("editedgpu-0", edit));
+    }
+    CHECK(may("editedgpu-0", R"({"labels": {"app": "new"}, "annotations": {"note": "new"}})"));
+    for (const char* name : {"edited", "editedgpu-0"})
+      api.remove_now(std::string("/api/v1/namespaces/tenant/pods/") + name);
   }
 
   // The policy covers the namespace of muster's own pods too.

@@ -23,6 +23,7 @@ config: {usageHalfLife: 1h, plugins: {GpuSharing: {admission: true}}}
 shards: {h100: {nodeSelector: {matchLabels: {pool: h100}}}}
 shardGroups: {general: {shards: [default]}, training: {shards: [h100, a100], replicas: 3}}
 gpuPolicy: {enabled: true, namespaces: [ml]}
+tenantPolicy: {enabled: true, namespaces: [ml]}
 rbac: {viewers: [{kind: Group, name: operators}]}
 monitoring: {serviceMonitor: {enabled: true}, alerts: {enabled: true}, dashboard: {enabled: true}}
 )";

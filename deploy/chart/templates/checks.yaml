@@ -51,9 +51,9 @@
   {{- fail (printf "uninstalling would delete namespace %s: choose another for reservation pods, or set gpuNamespace.create=false" $gpuNamespace) }}
 {{- end }}
 
-{{- with .Values.gpuPolicy }}
-  {{- if and .enabled (not .namespaces) (not .namespaceSelector) }}
-    {{- fail "gpuPolicy needs namespaces or a namespaceSelector" }}
+{{- range $name, $policy := pick .Values "gpuPolicy" "tenantPolicy" }}
+  {{- if and $policy.enabled (not $policy.namespaces) (not $policy.namespaceSelector) }}
+    {{- fail (printf "%s needs namespaces or a namespaceSelector" $name) }}
   {{- end }}
 {{- end }}
 

@@ -42,18 +42,6 @@ spec:
     - expression: "!variables.gpus || !has(object.spec.nodeName)"
       message: a pod that asks for GPUs in this namespace may not set nodeName, which skips the scheduler
 ---
-{{- $selector := .namespaceSelector | default dict | deepCopy }}
-{{- with .namespaces }}
-  {{- $named := dict "key" "kubernetes.io/metadata.name" "operator" "In" "values" . }}
-  {{- $_ := set $selector "matchExpressions" (append ($selector.matchExpressions | default list) $named) }}
-{{- end }}
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicyBinding
-{{ include "muster.metadata" (dict "root" $ "name" $clusterName) }}
-spec:
-  policyName: {{ quote $clusterName }}
-  validationActions: {{ toJson .actions }}
-  matchResources:
-    namespaceSelector: {{- toYaml $selector | nindent 6 }}
+{{ include "muster.policyBinding" (dict "root" $ "name" $clusterName "values" .) }}
 {{- end }}
 {{- end }}

@@ -14,7 +14,7 @@ export CCACHE_BASEDIR := $(CURDIR)
 SOURCES = $(shell git ls-files --cached --others --exclude-standard '*.h' '*.cc')
 
 .PHONY: build test test-oldest package image manifest demo cluster parity format lint env-path clean
-.PHONY: bench bench-simulate bench-packing bench-failover bench-cluster
+.PHONY: bench bench-simulate bench-packing bench-failover bench-cluster bench-churn
 
 build: $(BUILD)/build.ninja
 	@cmake --build $(BUILD) --target muster
@@ -76,6 +76,10 @@ bench-packing: $(BUILD)/build.ninja
 bench-failover: $(BUILD)/build.ninja
 	@cmake --build $(BUILD) --target muster muster-bench-failover
 	@$(BUILD)/muster-bench-failover
+
+bench-churn: $(BUILD)/build.ninja
+	@cmake --build $(BUILD) --target muster muster-bench-churn
+	@$(BUILD)/muster-bench-churn
 
 format: $(ENV)/.ready
 	@clang-format -i $(SOURCES)

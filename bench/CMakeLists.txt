@@ -18,3 +18,7 @@ add_executable(muster-bench-cluster cluster_bench.cc race.cc race_objects.cc)
 muster_compile_in_units(muster-bench-cluster)
 target_compile_options(muster-bench-cluster PRIVATE -O0)
 target_link_libraries(muster-bench-cluster PRIVATE muster_launcher absl::log_initialize)
+
+add_executable(muster-bench-churn churn_bench.cc)
+target_compile_options(muster-bench-churn PRIVATE -O0)
+target_link_libraries(muster-bench-churn PRIVATE muster_launcher)

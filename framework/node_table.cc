@@ -35,13 +35,17 @@ void NodeTable::sort_by_name() const {
 }
 
 const Domains& NodeTable::domains(const Name& key) const {
-  std::unique_ptr<Domains>& domains = domains_[key];
-  if (domains) return *domains;
-  domains = std::make_unique<Domains>(std::vector<int32_t>(slots(), Domains::kNone));
+  if (const auto known = domains_.find(key); known != domains_.end()) return *known->second;
   std::map<Name, std::vector<NodeId>> nodes_by_value;
   for (const Node* node : by_name()) {
     if (const Name* value = node->labels.find(key)) nodes_by_value[*value].push_back(node->id);
   }
+  // Pods can make up any number of keys that no node has, so past the first few those share one entry.
+  constexpr size_t kMostAbsentKeys = 64;
+  const bool shares = nodes_by_value.empty() && domains_.size() >= kMostAbsentKeys;
+  std::unique_ptr<Domains>& domains = domains_[shares ? Name() : key];
+  if (domains) return *domains;
+  domains = std::make_unique<Domains>(std::vector<int32_t>(slots(), Domains::kNone));
   for (const auto& [value, nodes] : nodes_by_value) {
     for (NodeId node : nodes) domains->of_node[node] = domains->count;
     ++domains->count;

@@ -39,9 +39,15 @@ std::vector<BudgetInfo> Budgets::contents() const {
 
 void Budgets::set(BudgetInfo info) {
   Budget& budget = by_namespace_[info.ns][info.name];
-  const bool recounted = info.allowed != budget.allowed || info.healthy != budget.healthy;
+  auto newly_lists = [&](const std::string& pod) {
+    return std::ranges::contains(info.disrupted, pod) && !std::ranges::contains(budget.disrupted, pod);
+  };
+  // The watches of pods and budgets keep no common order, so a status may be older than a pod's leaving. It
+  // stands for no more of those that it does not list than its allowance has dropped by.
+  ptrdiff_t unlisted =
+      ptrdiff_t{budget.allowed} - info.allowed - std::ranges::count_if(info.disrupted, newly_lists);
   std::erase_if(budget.unreflected, [&](const Budget::Spent& spent) {
-    return (spent.left && recounted) || std::ranges::contains(info.disrupted, spent.pod.name);
+    return newly_lists(spent.pod.name) || (spent.left && unlisted-- > 0);
   });
   static_cast<BudgetInfo&>(budget) = std::move(info);
 }

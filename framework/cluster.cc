@@ -16,13 +16,21 @@ auto* find_owned(const Map& map, const Key& key) {
   return found != map.end() ? found->second.get() : nullptr;
 }
 
+// The order of a hash table differs from run to run, and would show in the order of a gang's members.
+std::vector<Pod*> in_order_of_uid(std::vector<Pod*> pods) {
+  std::ranges::sort(pods, {}, [](const Pod* pod) { return std::string_view(pod->ref.uid); });
+  return pods;
+}
+
 // The keys of `known` that no object in `all` is named by.
 template <typename Info>
 std::vector<Name> names_gone(const absl::flat_hash_map<Name, Labels>& known, const std::vector<Info>& all) {
   absl::flat_hash_set<Name> gone;
   for (const auto& [name, labels] : known) gone.insert(name);
   for (const Info& info : all) gone.erase(info.name);
-  return {gone.begin(), gone.end()};
+  std::vector<Name> names(gone.begin(), gone.end());
+  std::ranges::sort(names);
+  return names;
 }
 
 template <typename Info>
@@ -131,13 +139,13 @@ std::vector<Pod*> Cluster::pods_where(auto wanted) const {
   for (const auto& [uid, pod] : pods_) {
     if (wanted(*pod)) pods.push_back(pod.get());
   }
-  return pods;
+  return in_order_of_uid(std::move(pods));
 }
 
 std::vector<Pod*> Cluster::pods_in(const Name& ns) const {
   const auto found = pods_by_namespace_.find(ns);
   if (found == pods_by_namespace_.end()) return {};
-  return {found->second.begin(), found->second.end()};
+  return in_order_of_uid({found->second.begin(), found->second.end()});
 }
 
 void Cluster::rederive(std::vector<Pod*> pods, auto change) {
@@ -199,7 +207,7 @@ void Cluster::remove(const NodeInfo& info) {
 }
 
 void Cluster::replace(std::vector<NodeInfo> all) {
-  absl::flat_hash_set<Name> gone;
+  std::set<Name> gone;
   for (const Node* node : nodes_.by_name()) gone.insert(node->name);
   for (const NodeInfo& info : all) gone.erase(info.name);
   for (const Name& name : gone) remove(NodeInfo{.name = name});

@@ -47,6 +47,12 @@ struct Preemption {
   std::vector<Eviction> evictions;
 };
 
+// Takes back a pod's Placement, or the Preemption that it was nominated in, as far as that is not too late.
+struct Recall {
+  PodRef pod;
+  std::string message;  // For a Placement: why, in words for the pod's status.
+};
+
 // What each queue has lately used beyond its quota: a mean in which older use fades.
 struct RecentUse {
   absl::Time at;
@@ -88,10 +94,11 @@ struct Plan {
   std::vector<Preemption> preemptions;
   std::optional<RecentUse> recent_use;  // To keep for the next leader.
   std::vector<Consultation> consultations;
+  std::vector<Recall> recalls;  // Of earlier cycles' decisions, which may be among `starts`.
 
   bool empty() const {
     return starts.empty() && reports.empty() && claim_releases.empty() && preemptions.empty() &&
-           !recent_use && consultations.empty();
+           !recent_use && consultations.empty() && recalls.empty();
   }
 };
 
@@ -101,7 +108,7 @@ struct Outcome {
     kBound,      // The pod is on the node. It stays planned until the watch shows it.
     kOvertaken,  // The pod is gone, going or bound elsewhere. The watch will show which.
     kRefused,    // The pod is surely not bound: it gives its room back, and its gang backs off.
-    kWithdrawn,  // Never sent, because another placement of its Start failed. Treated as refused.
+    kWithdrawn,  // Never sent, because it was recalled or its Start failed. Treated as refused.
 
     kEvicted,  // The pod is going or gone.
     kEvictionRefused,
@@ -110,7 +117,8 @@ struct Outcome {
 
   PodRef pod;
   Kind kind = Kind::kBound;
-  std::string message;  // For a refusal or a withdrawal: why, in words for the pod's status.
+  std::string message;    // For a refusal or a withdrawal: why, in words for the pod's status.
+  bool may_land = false;  // For an eviction that was given up: one of its requests got no answer.
 };
 
 }  // namespace muster

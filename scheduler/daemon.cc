@@ -14,6 +14,7 @@
 #include "plugins/registry.h"
 #include "scheduler/controllers/config_watch.h"
 #include "scheduler/endpoints.h"
+#include "scheduler/kube/fenced_transport.h"
 #include "scheduler/kube/kubeconfig.h"
 #include "scheduler/kube/leader_election.h"
 #include "scheduler/leader.h"
@@ -273,11 +274,12 @@ class Daemon {
     standby_.reset();
     metrics_.set_leading(!options_.dry_run);
     LOG_IF(INFO, options_.dry_run) << "Dry run: nothing will be written to the cluster, not even a Lease";
+    const auto still_leading = [this] { return !election_ || election_->is_leader(); };
     leader_.emplace(Leader::Services{.loop = loop_,
-                                     .transport = *transport_,
+                                     .transport = fenced_.emplace(*transport_, loop_, still_leading),
                                      .metrics = metrics_,
                                      .objects = *objects_,
-                                     .still_leading = [this] { return !election_ || election_->is_leader(); },
+                                     .still_leading = still_leading,
                                      .on_synced = [this] { synced_ = true; }},
                     Leader::Role{.scheduler_names = interned(names_without_profiles(options_)),
                                  .shards = interned(options_.shards),
@@ -337,6 +339,7 @@ class Daemon {
   std::optional<ConfigWatch> objects_;
   std::optional<kube::LeaderElection> election_;
   std::optional<Informers> standby_;
+  std::optional<kube::FencedTransport> fenced_;
   std::optional<Leader> leader_;
   std::optional<Webhook> webhook_;
   std::optional<Endpoints> endpoints_;

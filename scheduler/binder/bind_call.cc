@@ -64,8 +64,17 @@ bool BindCall::may_land() const {
   return can_land_until_.has_value() || (!dry_run_ && !checking_ && state_ == State::kSending);
 }
 
+void BindCall::recall(std::string message) {
+  if (state_ == State::kDone && outcome_) return;
+  recalled_ = std::move(message);
+  if (may_land()) return;
+  pending_.reset();
+  finish(Outcome::Kind::kRefused);
+}
+
 void BindCall::send() {
   state_ = State::kSending;
+  checking_ = checking_ || recalled_.has_value();
   if (checking_) {
     send_check();
   } else if (!dry_run_ && !placement_.reservation.bound_by.empty()) {
@@ -194,7 +203,12 @@ void BindCall::pause(State state, absl::Duration duration) {
 
 void BindCall::finish(Outcome::Kind kind) {
   state_ = State::kDone;
-  outcome_ = Outcome{placement_.pod, kind, kind == Outcome::Kind::kRefused ? refusal_ : ""};
+  if (kind != Outcome::Kind::kRefused) {
+    outcome_ = Outcome{placement_.pod, kind};
+  } else {
+    outcome_ =
+        Outcome{placement_.pod, recalled_ ? Outcome::Kind::kWithdrawn : kind, recalled_.value_or(refusal_)};
+  }
 }
 
 }  // namespace muster::binder

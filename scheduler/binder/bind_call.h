@@ -39,6 +39,8 @@ class BindCall {
   BindCall(const BindCall&) = delete;
 
   void send();
+  // It sends no more Bindings, and is done once it is certain that none has landed or will.
+  void recall(std::string message);
 
   State state() const { return state_; }
   bool has_slot() const { return state_ == State::kSending || state_ == State::kHolding; }
@@ -72,6 +74,7 @@ class BindCall {
   State state_ = State::kReady;
   bool checking_ = false;  // No more Bindings are sent: a GET of the pod decides.
   std::string refusal_;    // The message, should the pod prove unbound.
+  std::optional<std::string> recalled_;
   int failures_ = 0;
   int forbidden_ = 0;
   int unknown_ = 0;

@@ -59,9 +59,15 @@ class Binder::Dispatcher {
   ~Dispatcher() { awake_ = true; }
 
   void submit(Plan plan) {
-    if (draining_) return;
+    if (draining_) {
+      withdraw(plan.recalls);
+      return wake();
+    }
     for (Report& report : plan.reports) statuses_.report(std::move(report));
     for (const ClaimRelease& release : plan.claim_releases) releaser_.release(release);
+    for (const Recall& recall : plan.recalls) {
+      for (binder::PreemptionRun& run : preemptions_) run.cancel_for(recall.pod);
+    }
     for (Preemption& preemption : plan.preemptions) {
       preemptions_.emplace_back(
           side_transport_, clock_, std::move(preemption),
@@ -76,6 +82,7 @@ class Binder::Dispatcher {
       backlog_ += std::ssize(start.placements);
       (start.repair ? repairs_ : starts_).push_back(std::move(start));
     }
+    withdraw(plan.recalls);
     wake();
   }
 
@@ -102,6 +109,25 @@ class Binder::Dispatcher {
   void wake() {
     if (std::exchange(awake_, true)) return;
     wake_ = clock_.after(absl::ZeroDuration(), [this] { step(); });
+  }
+
+  void withdraw(const std::vector<Recall>& recalls) {
+    if (recalls.empty()) return;
+    binder::RecallsByUid by_uid;
+    for (const Recall& recall : recalls) by_uid[recall.pod.uid] = recall.message;
+    auto is_recalled = [&](const Placement& placement) { return by_uid.contains(placement.pod.uid); };
+    // A run that has sent nothing withdraws all of its members.
+    for (std::deque<Start>* queue : {&repairs_, &starts_}) {
+      for (Start& start : std::exchange(*queue, {})) {
+        if (std::ranges::none_of(start.placements, is_recalled)) {
+          queue->push_back(std::move(start));
+          continue;
+        }
+        backlog_ -= std::ssize(start.placements);
+        runs_.emplace_back(context_, std::move(start), /*preflight=*/true);
+      }
+    }
+    for (StartRun& run : runs_) run.recall(by_uid);
   }
 
   void step() {

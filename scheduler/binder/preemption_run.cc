@@ -46,8 +46,7 @@ PreemptionRun::PreemptionRun(kube::Transport& transport, kube::Clock& clock, Pre
 }
 
 void PreemptionRun::cancel_for(const PodRef& pod) {
-  if (phase_ < Phase::kEvict && std::ranges::contains(preemption_.nominations, pod, &Placement::pod))
-    stopped_ = true;
+  unwanted_ = unwanted_ || std::ranges::contains(preemption_.nominations, pod, &Placement::pod);
 }
 
 void PreemptionRun::advance() {
@@ -63,7 +62,7 @@ void PreemptionRun::advance() {
     if (phase_ == Phase::kDryRun && settled_.size() == 1) phase_ = Phase::kEvict;
   }
   for (size_t i = 0; i < settled_.size(); ++i) {
-    if (!settled_[i]) settle(i, Outcome::Kind::kEvictionWithdrawn);
+    if (!settled_[i]) settle(i, {.kind = Outcome::Kind::kEvictionWithdrawn});
   }
 }
 
@@ -100,7 +99,19 @@ kube::Request PreemptionRun::request_for(const Call& call) const {
 }
 
 void PreemptionRun::send(CallRef call) {
-  call->pending = transport_.send(request_for(*call), [this, call](const Result& result) {
+  // After the first eviction, stopping would leave a victim's gang in part.
+  if (unwanted_ && may_have_landed_ == 0) {
+    stopped_ = true;
+    calls_.erase(call);
+    return;
+  }
+  const bool evicts = phase_ == Phase::kEvict && call->step != Step::kMark;
+  may_have_landed_ += evicts ? 1 : 0;
+  call->pending = transport_.send(request_for(*call), [this, call, evicts](const Result& result) {
+    const Reply reply = classify(result);
+    if (evicts && reply == Reply::kUnknown) call->may_land = true;
+    if (evicts && reply != Reply::kUnknown && reply != Reply::kAccepted && !is_gone(result))
+      --may_have_landed_;
     on_reply(call, result);
     advance();
   });
@@ -112,7 +123,7 @@ void PreemptionRun::on_reply(CallRef call, const Result& result) {
     if (call->step == Step::kNominate) {
       stopped_ = true;
     } else if (phase_ == Phase::kEvict) {
-      settle(call->index, Outcome::Kind::kEvicted);
+      settle(call->index, {.kind = Outcome::Kind::kEvicted});
     }
   } else if (call->step == Step::kEvict && reply == Reply::kForbidden) {
     LOG_FIRST_N(INFO, 1) << "Preempting by deletion, because muster may not create pods/eviction";
@@ -125,7 +136,7 @@ void PreemptionRun::on_reply(CallRef call, const Result& result) {
     call->step = Step::kDelete;
     return send(call);
   } else if (phase_ == Phase::kEvict) {
-    settle(call->index, Outcome::Kind::kEvicted);
+    settle(call->index, {.kind = Outcome::Kind::kEvicted});
   }
   calls_.erase(call);
 }
@@ -135,7 +146,10 @@ void PreemptionRun::on_failure(CallRef call, const Result& result) {
   const bool final = classify(result) == Reply::kDenied ||
                      (result.ok() && kube::refusal(*result).has_cause("DisruptionBudget"));
   if (!final && call->failures < kMaxFailures) {
-    call->pending = clock_.after(pause_after(result, call->failures++), [this, call] { send(call); });
+    call->pending = clock_.after(pause_after(result, call->failures++), [this, call] {
+      send(call);
+      advance();
+    });
     return;
   }
   stopped_ = true;
@@ -143,16 +157,18 @@ void PreemptionRun::on_failure(CallRef call, const Result& result) {
   // once.
   for (size_t i = 0; i < settled_.size(); ++i) {
     if (!settled_[i] && (call->step == Step::kNominate || i == call->index)) {
-      settle(i, Outcome::Kind::kEvictionRefused, kube::describe(result));
+      settle(i, {.kind = Outcome::Kind::kEvictionRefused,
+                 .message = kube::describe(result),
+                 .may_land = call->may_land});
     }
   }
   calls_.erase(call);
 }
 
-void PreemptionRun::settle(size_t eviction, Outcome::Kind kind, std::string message) {
+void PreemptionRun::settle(size_t eviction, Outcome outcome) {
   settled_[eviction] = true;
-  on_outcome_(preemption_.evictions[eviction],
-              {preemption_.evictions[eviction].pod, kind, std::move(message)});
+  outcome.pod = preemption_.evictions[eviction].pod;
+  on_outcome_(preemption_.evictions[eviction], std::move(outcome));
 }
 
 }  // namespace muster::binder

@@ -22,7 +22,8 @@ class PreemptionRun {
   PreemptionRun(kube::Transport& transport, kube::Clock& clock, Preemption preemption, OnOutcome on_outcome);
   PreemptionRun(const PreemptionRun&) = delete;
 
-  // The pod has found room. If this run is for it and has evicted nobody yet, it never will.
+  // The pod has found room, or no longer waits. If this run is for it and has evicted nobody yet, it never
+  // will.
   void cancel_for(const PodRef& pod);
   bool done() const { return phase_ == Phase::kDone; }
 
@@ -35,6 +36,7 @@ class PreemptionRun {
     size_t index;
     Step step;
     int failures = 0;
+    bool may_land = false;
     kube::Handle pending;
   };
   using CallRef = std::list<Call>::iterator;
@@ -44,7 +46,7 @@ class PreemptionRun {
   void send(CallRef call);
   void on_reply(CallRef call, const Result& result);
   void on_failure(CallRef call, const Result& result);
-  void settle(size_t eviction, Outcome::Kind kind, std::string message = {});
+  void settle(size_t eviction, Outcome outcome);
   Step first_step() const;
 
   kube::Transport& transport_;
@@ -58,6 +60,8 @@ class PreemptionRun {
   std::vector<bool> settled_;  // By eviction.
   bool may_use_eviction_api_ = true;
   bool stopped_ = false;
+  bool unwanted_ = false;
+  int may_have_landed_ = 0;  // Of the evictions sent in earnest.
 };
 
 }  // namespace muster::binder

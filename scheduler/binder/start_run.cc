@@ -45,9 +45,34 @@ void StartRun::advance() {
     return true;
   });
   if (prepared_) finish_preparation();
+  // A preparation may have writes under way that need the room.
+  if (!preparation_ && !recalled_.empty()) drop_recalled();
   if (failure_) withdraw_rest();
   while (phase_ != Phase::kBind && unsent_.empty() && calls_.empty() && !preparation_ && !passed_.empty()) {
     enter(static_cast<Phase>(std::to_underlying(phase_) + 1));
+  }
+}
+
+void StartRun::recall(const RecallsByUid& recalls) {
+  for (BindCall& call : calls_) {
+    const auto found = recalls.find(call.placement().pod.uid);
+    if (found != recalls.end()) call.recall(found->second);
+  }
+  for (const std::deque<Placement>* members : {&unsent_, &passed_}) {
+    for (const Placement& member : *members) {
+      if (const auto found = recalls.find(member.pod.uid); found != recalls.end()) recalled_.insert(*found);
+    }
+  }
+  advance();
+}
+
+void StartRun::drop_recalled() {
+  for (std::deque<Placement>* members : {&unsent_, &passed_}) {
+    std::erase_if(*members, [&](const Placement& member) {
+      const auto recall = recalled_.extract(member.pod.uid);
+      if (recall) settle(member, {member.pod, Outcome::Kind::kWithdrawn, recall.mapped()});
+      return !recall.empty();
+    });
   }
 }
 
@@ -81,12 +106,15 @@ void StartRun::finish_preparation() {
 }
 
 void StartRun::settle(const Placement& placement, Outcome outcome) {
+  // Too late to stop whole, and nothing was refused: the rest go on, and the member is replaced or placed
+  // again.
+  const bool goes_on = outcome.kind == Outcome::Kind::kOvertaken
+                           ? repair_ || begun()
+                           : outcome.kind == Outcome::Kind::kWithdrawn && begun();
   if (outcome.kind == Outcome::Kind::kBound) {
     any_bound_ = true;
-  } else if (outcome.kind == Outcome::Kind::kOvertaken && (repair_ || begun())) {
-    // Too late to stop whole, and nothing was refused: the rest keep their room for the member's replacement.
-  } else if (!failure_) {
-    failure_ = outcome.kind == Outcome::Kind::kRefused
+  } else if (!goes_on && !failure_) {
+    failure_ = outcome.kind != Outcome::Kind::kOvertaken
                    ? absl::StrCat("member ", placement.pod.name, " cannot start: ", outcome.message)
                    : absl::StrCat("member ", placement.pod.name, " was deleted or bound elsewhere");
   }

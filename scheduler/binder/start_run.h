@@ -4,6 +4,7 @@
 #include <deque>
 #include <functional>
 #include <list>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -16,6 +17,8 @@
 namespace muster::binder {
 
 struct ClaimDesk;
+
+using RecallsByUid = std::map<std::string, std::string>;  // Each with its message.
 
 class StartRun {
  public:
@@ -39,6 +42,8 @@ class StartRun {
 
   // Reports the calls that have ended, and enters the next phase if this one is over.
   void advance();
+  // Sends no more Bindings for those of its members. Unless it has begun, it withdraws the rest too.
+  void recall(const RecallsByUid& recalls);
   // Whether send_next() has a request to start.
   bool wants_slot() const;
   // Returns whether that request repeats one that failed.
@@ -58,6 +63,7 @@ class StartRun {
   void enter(Phase phase);
   void finish_preparation();
   void settle(const Placement& placement, Outcome outcome);
+  void drop_recalled();
   void withdraw_rest();
 
   const Context& context_;
@@ -69,6 +75,7 @@ class StartRun {
   std::deque<Placement> passed_;  // Through this phase, and waiting for the others.
   std::unique_ptr<Preparation> preparation_;
   std::optional<std::optional<Preparation::Failure>> prepared_;  // Set once that is done.
+  RecallsByUid recalled_;
   bool any_bound_ = false;
   std::optional<std::string> failure_;  // Why the rest are withdrawn.
 };

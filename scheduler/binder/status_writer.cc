@@ -141,17 +141,20 @@ void StatusWriter::on_reply(Entry& entry, const std::optional<Wait>& patched, co
   if (!pod) return on_failure(entry, result);
   if (pod->gone || !pod->node.empty()) return forget(entry);
 
+  // A Preemption's nomination may have landed after this patch, and been reported before its reply.
+  const bool renominated =
+      patched && entry.must_read && entry.revision.nominated_node != pod->revision.nominated_node;
   if (pod->revision.resource_version != entry.revision.resource_version) {
     add_outdated(entry.outdated, entry.revision.resource_version);
   }
   entry.revision = std::move(pod->revision);
-  entry.must_read = false;
+  entry.must_read = renominated;
   if (patched) {
     ++written_;
     events_.failed_scheduling(entry.pod, patched->message);
     entry.failures = 0;
     // If admission rewrote the condition, writing it again would never end.
-    if (entry.wanted == patched) entry.wanted.reset();
+    if (entry.wanted == patched && !renominated) entry.wanted.reset();
   } else if (entry.wanted && entry.wanted != entry.revision.condition) {
     // First in line, before this revision goes stale too.
     set_state(entry, State::kQueued);

@@ -22,6 +22,7 @@ class Dispatch {
   std::vector<PodRef> settle(const Outcome& outcome);
 
   bool has_ready() const { return !ready_.empty(); }
+  const std::vector<Start>& ready() const { return ready_; }
   std::vector<Start> take_ready() { return std::exchange(ready_, {}); }
   // Placements that have no Outcome yet, sent or not. Those that an extender binds are left out, so that a
   // slow one holds up no others.

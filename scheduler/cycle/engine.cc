@@ -32,7 +32,13 @@ Engine::Engine(Policy policy, Profiles profiles, EngineOptions options)
 void Engine::configure(Policy policy, Profiles profiles) {
   configured_ = std::make_unique<Configured>(cluster_, std::move(profiles), options_.search_ration);
   consultations_.start_over(cluster_);
+  recalls_.doubt_all();
   cluster_.set_policy(std::move(policy));  // Names every gang in the news, which fills the new agenda.
+}
+
+void Engine::apply(Change change) {
+  recalls_.foresee(cluster_, change);
+  cluster_.apply(std::move(change));
 }
 
 void Engine::delay_reclaim(absl::Time now) {
@@ -48,7 +54,8 @@ absl::Time Engine::reclaims_from() const {
 absl::Time Engine::due() const {
   const bool may_place =
       configured_->agenda.anyone_in_line() && dispatch_.outstanding() < options_.max_outstanding;
-  if (may_place || cluster_.has_news() || dispatch_.has_ready() || !plan_.empty() || consultations_.due())
+  if (may_place || cluster_.has_news() || dispatch_.has_ready() || !plan_.empty() || consultations_.due() ||
+      recalls_.due())
     return absl::InfinitePast();
   return std::min({configured_->agenda.next_alarm(), configured_->retries.due(),
                    grace_periods_.next_lapse(cluster_), cluster_.next_overdue(), moves_.next_expiry(),
@@ -88,9 +95,10 @@ Plan Engine::run(absl::Time now) {
   const std::vector<GangId> changed =
       cluster_.queue_tree().declared().empty() ? std::vector<GangId>() : news.gangs;
   options_.observer->gangs_changed(news.gangs);
+  const Workbench bench = workbench(now);
+  plan_.recalls = recalls_.find(bench, dispatch_.ready(), news.gangs);
   agenda.hear(std::move(news), now);
 
-  const Workbench bench = workbench(now);
   Turns turns(bench, reservations_, moves_, retries, consultations_, dispatch_, plan_);
   turns.screen(changed);
   // An elastic gang grows by one member a turn, and keeps its roster between turns.
@@ -118,10 +126,12 @@ Plan Engine::run(absl::Time now) {
     if (plan_.preemptions.size() > preemptions) agenda.reorder();
   }
   plan_.starts = dispatch_.take_ready();
+  recalls_.track(cluster_, plan_);
   return std::exchange(plan_, {});
 }
 
 void Engine::settle(const Outcome& outcome, absl::Time now) {
+  recalls_.settle(outcome);
   if (outcome.kind < Outcome::Kind::kEvicted) {
     settle_placement(outcome, now);
   } else {
@@ -143,9 +153,10 @@ void Engine::settle_placement(const Outcome& outcome, absl::Time now) {
 
   if (refused && pod->reservation.keeps_gpus && !std::ranges::contains(pod->failed_on, pod->node->name))
     pod->failed_on.push_back(pod->node->name);
+  const bool failed_here = std::ranges::contains(pod->failed_on, pod->node->name);
   cluster_.release(*pod);
   if (pod->gang == nullptr) return;
-  if (refused) {
+  if (refused || failed_here) {
     pod->evicts_from = now + absl::Minutes(1 << std::min(pod->refusals, 6));
     ++pod->refusals;
   }
@@ -159,11 +170,12 @@ void Engine::settle_placement(const Outcome& outcome, absl::Time now) {
 void Engine::settle_eviction(const Outcome& outcome, absl::Time now) {
   Pod* pod = cluster_.find_pod(outcome.pod.uid);
   options_.observer->eviction_ended(outcome.pod, outcome.kind == Outcome::Kind::kEvicted);
-  if (outcome.kind == Outcome::Kind::kEvicted) evictions_.emplace_back(now + kBudgetsCatchUpIn, outcome.pod);
+  if (outcome.kind == Outcome::Kind::kEvicted || outcome.may_land || pod == nullptr)
+    evictions_.emplace_back(now + kBudgetsCatchUpIn, outcome.pod);
   if (outcome.kind != Outcome::Kind::kEvicted) moves_.cancel(cluster_, outcome.pod.uid);
   if (pod == nullptr || outcome.kind == Outcome::Kind::kEvicted) return;
   if (outcome.kind == Outcome::Kind::kEvictionRefused) pod->spared_until = now + kSparedFor;
-  cluster_.pardon(*pod);
+  cluster_.pardon(*pod, /*refunds_budgets=*/!outcome.may_land);
 }
 
 }  // namespace muster

@@ -18,6 +18,7 @@
 #include "scheduler/cycle/moves.h"
 #include "scheduler/cycle/node_chooser.h"
 #include "scheduler/cycle/observer.h"
+#include "scheduler/cycle/recalls.h"
 #include "scheduler/cycle/reservations.h"
 #include "scheduler/cycle/retries.h"
 #include "scheduler/cycle/use_history.h"
@@ -45,7 +46,7 @@ class Engine {
   void configure(Policy policy, Profiles profiles);
   // A Queue object has changed, and others may follow: nothing is reclaimed for the Policy's delay.
   void delay_reclaim(absl::Time now);
-  void apply(Change change) { cluster_.apply(std::move(change)); }
+  void apply(Change change);
   void settle(const Outcome& outcome, absl::Time now);
   void advise(ExtenderAnswer answer) { consultations_.hear(cluster_, std::move(answer)); }
   // Takes up what an earlier leader's Plans said of past use.
@@ -94,6 +95,7 @@ class Engine {
   Moves moves_;
   UseHistory use_history_;
   Dispatch dispatch_;
+  Recalls recalls_;
   Consultations consultations_{options_.consults_extenders};
   absl::Time first_queue_change_ = absl::InfinitePast();  // Of those whose delays run into one another.
   absl::Time last_queue_change_ = absl::InfinitePast();

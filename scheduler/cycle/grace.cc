@@ -33,7 +33,11 @@ void GracePeriods::update(Cluster& cluster, GangId id, News& news, absl::Time no
   if (gang->lapsed) {
     lapsed_.insert(id);
     for (const Pod* pod : gang->members) {
-      if (pod->node != nullptr) news.freed.push_back(pod->node->id);
+      if (pod->node == nullptr) continue;
+      news.freed.push_back(pod->node->id);
+      // It yields its room under a limit too.
+      for (const Queue* queue = pod->queue; queue != nullptr; queue = queue->above)
+        news.announce(queue->changed);
     }
   } else if (is_short) {
     running_.emplace(*gang->short_since, id);

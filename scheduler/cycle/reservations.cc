@@ -35,19 +35,34 @@ Pod* first_reserved(const Cluster& cluster, GangId id) {
 
 }  // namespace
 
+// The pause doubles, so that in a ring some gang soon keeps its hold long enough to start.
+void Reservations::note_loss(Gang& gang, absl::Time now) {
+  constexpr int kMostDoublings = 13;
+  gang.displaces_from = now + kDisplacesAgainAfter;
+  if (take_census(gang).missing() == 0) {
+    losses_.erase(gang.id);  // It has started.
+    return;
+  }
+  Losses& losses = losses_[gang.id];
+  losses.retakes_from = now + kDisplacesAgainAfter * (1 << std::min(losses.count++, kMostDoublings));
+}
+
 bool Reservations::tidy(Cluster& cluster, absl::Time now) {
   const size_t before = holds_.size();
   std::erase_if(holds_, [&](const Hold& hold) {
     if (first_reserved(cluster, hold.gang) != nullptr) return false;
-    if (Gang* gang = cluster.find_gang(hold.gang)) gang->displaces_from = now + kDisplacesAgainAfter;
+    if (Gang* gang = cluster.find_gang(hold.gang)) note_loss(*gang, now);
     return true;
   });
   while (std::ssize(holds_) > cluster.policy().sharing.max_reservations) {
     for (const Seat& seat : reserved_seats(cluster, holds_.back().gang)) cluster.release(*seat.pod);
-    cluster.find_gang(holds_.back().gang)->displaces_from = now + kDisplacesAgainAfter;
+    note_loss(*cluster.find_gang(holds_.back().gang), now);
     holds_.pop_back();
   }
-  if (holds_.size() < before) cluster.announce(place_freed_);
+  if (holds_.size() < before) {
+    cluster.announce(place_freed_);
+    std::erase_if(losses_, [&](const auto& entry) { return cluster.find_gang(entry.first) == nullptr; });
+  }
   if (std::exchange(forecast_is_new_, false)) cluster.announce(forecast_changed_);
   return holds_.size() < before;
 }
@@ -148,11 +163,15 @@ std::vector<Seat> Reservations::renew(const Workbench& bench, Transaction& trans
 // Before the first holder that it could have evicted.
 size_t Reservations::rank_for(const Workbench& bench, Roster& roster) const {
   if (holds_.empty()) return 0;
-  if (roster.gang->displaces_from > bench.now) {
-    roster.wake_at(roster.gang->displaces_from);
+  const bool urgent = roster.half_bound && !roster.gang->lapsed;
+  absl::Time from = roster.gang->displaces_from;
+  if (const auto lost = losses_.find(roster.gang->id); !urgent && lost != losses_.end())
+    from = std::max(from, lost->second.retakes_from);
+  if (from > bench.now) {
+    roster.wake_at(from);
     return holds_.size();
   }
-  if (roster.half_bound && !roster.gang->lapsed) return 0;
+  if (urgent) return 0;
   const std::optional<Contender> contender = contender_for(bench, roster);
   if (!contender) return holds_.size();
   VictimRules rules(bench, roster, *contender);

@@ -45,6 +45,12 @@ class Reservations {
     absl::Time surveyed;  // When all nodes were last considered.
   };
 
+  struct Losses {
+    int count = 0;
+    absl::Time retakes_from;
+  };
+
+  void note_loss(Gang& gang, absl::Time now);
   std::vector<Seat> begin_hold(const Workbench& bench, Transaction& transaction, Roster& roster,
                                std::vector<Seat>& passed, DeadEnds& dead_ends);
   std::vector<Seat> continue_hold(const Workbench& bench, Transaction& transaction, Roster& roster,
@@ -55,6 +61,7 @@ class Reservations {
   Topic place_freed_;        // Another gang may begin to hold.
   Topic forecast_changed_;
   bool forecast_is_new_ = false;
+  std::map<GangId, Losses> losses_;  // Of gangs that have lost a hold.
 };
 
 }  // namespace muster

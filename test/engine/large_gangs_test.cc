@@ -235,4 +235,15 @@ TEST_CASE("each role reaches its own minimum") {
   }
 }
 
+TEST_CASE("a gang that has lapsed yields its room under a limit, on a node that the waiter cannot use") {
+  World world({.queues = {queue("default", "", "gpu=1")}, .gang_grace_period = absl::Minutes(1)});
+  world.add(node("a", "gpu=1"), node("b", "gpu=1").label("pool=b"));
+  world.add(pod("bound", "gpu=1").gang("g", 2).on("a"), pod("missing", "gpu=1").gang("g", 2));
+  world.add(pod("waiter", "gpu=1").select("pool=b"));
+  world.wait(absl::Seconds(59));
+  CHECK(world.evicted.empty());
+  world.wait(absl::Seconds(2));
+  CHECK(world.evicted.contains("bound"));
+}
+
 }  // namespace muster::testing

@@ -10,7 +10,9 @@ namespace muster::launcher {
 std::filesystem::path muster_program() { return in_build("muster"); }
 
 Scheduler::Scheduler(ControlPlane& cluster, const SchedulerOptions& options) : admin_token_(cluster.token()) {
-  Command command = {muster_program(), "--kubeconfig=" + cluster.kubeconfig(options.user).string(),
+  const std::string kubeconfig =
+      options.kubeconfig.empty() ? cluster.kubeconfig(options.user) : options.kubeconfig;
+  Command command = {muster_program(), "--kubeconfig=" + kubeconfig,
                      std::format("--leader-elect={}", options.leader_elect), "--bind-address=127.0.0.1",
                      std::format("--secure-port={}", port_)};
   if (!options.config.empty()) command.push_back("--config=" + options.config.string());

@@ -14,6 +14,7 @@ struct SchedulerOptions {
   std::filesystem::path config;  // For --config, if not empty.
   Command flags;
   std::string user = kAdmin;
+  std::filesystem::path kubeconfig;  // In place of the user's, if not empty.
   bool leader_elect = false;
   bool wait_until_ready = true;
 };

@@ -46,12 +46,12 @@ void ScriptedServer::Peer::reply(std::string_view body, int status) const {
   write(absl::StrCat("HTTP/1.1 ", status, " Whatever\r\nContent-Length: ", body.size(), "\r\n\r\n", body));
 }
 
-void ScriptedServer::Peer::tunnel_to(int port) const {
+void ScriptedServer::Peer::tunnel_to(int port, const std::function<bool()>& passes) const {
   const int upstream = ::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
   const sockaddr_in address = loopback(port);
   bool open = connect(upstream, reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0;
   std::array<pollfd, 2> ends{{{.fd = socket, .events = POLLIN}, {.fd = upstream, .events = POLLIN}}};
-  while (open && poll(ends.data(), ends.size(), -1) > 0) {
+  while (open && poll(ends.data(), ends.size(), -1) > 0 && passes()) {
     open = ends[0].revents != 0 ? copy_some(socket, upstream) : copy_some(upstream, socket);
   }
   close(upstream);

@@ -21,8 +21,9 @@ class ScriptedServer {
     std::string read_request() const;
     void write(std::string_view bytes) const;
     void reply(std::string_view body, int status = 200) const;
-    // Copies bytes both ways between the client and a loopback port, until either closes.
-    void tunnel_to(int port) const;
+    // Copies bytes both ways between the client and a loopback port, until either closes or `passes`, which
+    // is asked before each piece, says no.
+    void tunnel_to(int port, const std::function<bool()>& passes = [] { return true; }) const;
   };
 
   explicit ScriptedServer(std::function<void(const Peer&)> script);

@@ -1,0 +1,2 @@
+muster_test(test-chaos muster_scenario)
+add_dependencies(test-chaos muster)

@@ -13,6 +13,18 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 add_compile_options(-Wall -Wextra -Werror -Wno-missing-field-initializers)
 include_directories(${PROJECT_SOURCE_DIR})
 
+set(MUSTER_SANITIZER "" CACHE STRING "address, thread, or fuzzer for address with coverage. They need clang")
+if(MUSTER_SANITIZER)
+  set(checks_address address,undefined)
+  set(checks_thread thread)
+  set(checks_fuzzer address,undefined,fuzzer-no-link)
+  add_link_options(-fsanitize=${checks_${MUSTER_SANITIZER}})
+  add_compile_options(-fsanitize=${checks_${MUSTER_SANITIZER}} -fno-sanitize-recover=all -gline-tables-only
+                      -Wno-unknown-warning-option)
+  # Under a sanitizer abseil would lay out its tables otherwise than its compiled library does.
+  add_compile_definitions(NDEBUG_SANITIZER _GLIBCXX_ASSERTIONS)
+endif()
+
 find_package(absl REQUIRED)
 find_package(Boost REQUIRED CONFIG)
 find_package(Catch2 3 REQUIRED)

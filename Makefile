@@ -14,7 +14,7 @@ export CCACHE_BASEDIR := $(CURDIR)
 SOURCES = $(shell git ls-files --cached --others --exclude-standard '*.h' '*.cc')
 
 .PHONY: build test test-oldest package image manifest demo cluster parity format lint env-path clean
-.PHONY: bench bench-simulate bench-packing bench-failover bench-cluster bench-churn
+.PHONY: sanitize fuzz bench bench-simulate bench-packing bench-failover bench-cluster bench-churn
 
 build: $(BUILD)/build.ninja
 	@cmake --build $(BUILD) --target muster
@@ -24,10 +24,11 @@ test: $(BUILD)/build.ninja
 	@ctest --test-dir $(BUILD) --output-on-failure --parallel 2
 
 # TESTS takes Catch2's filters, in which [#NAME] stands for the file test/e2e/NAME.cc.
+E2E = $(BUILD)/test-e2e --order decl --filenames-as-tags $(if $(TESTS),'$(TESTS)')
 test-oldest: $(BUILD)/build.ninja $(OLDEST)/.ready
 	@cmake --build $(BUILD) --target test-e2e
 	@$(OLDEST)/bin/kube-apiserver --version
-	@MUSTER_TEST_KUBERNETES=$(OLDEST)/bin $(BUILD)/test-e2e --filenames-as-tags $(if $(TESTS),'$(TESTS)')
+	@MUSTER_TEST_KUBERNETES=$(OLDEST)/bin $(E2E)
 
 package image: build
 	@package/make-$@ $(BUILD) $(BUILD)
@@ -49,6 +50,18 @@ SEED ?= 1
 parity: $(BUILD)/build.ninja
 	@cmake --build $(BUILD) --target test-parity
 	@PARITY_PODS=$(PODS) PARITY_SEED=$(SEED) $(BUILD)/test-parity
+
+SANITIZER ?= address
+SANITIZED = $(BUILD)-$(SANITIZER)
+sanitize: $(BUILD)/build.ninja $(SANITIZED)/build.ninja
+	@cmake --build $(BUILD) --target test-e2e
+	@cmake --build $(SANITIZED) --target muster
+	@MUSTER_TEST_PROGRAM=$(abspath $(SANITIZED))/muster test/sanitize $(E2E)
+
+DURATION ?= 600
+fuzz: $(BUILD)-fuzzer/build.ninja
+	@cmake --build $(BUILD)-fuzzer --target muster-fuzz
+	@test/fuzz/run $(BUILD)-fuzzer $(DURATION) $(PARSERS)
 
 bench: $(BUILD)/build.ninja
 	@cmake --build $(BUILD) --target muster-bench
@@ -91,13 +104,18 @@ env-path: $(ENV)/.ready
 	@echo $(ENV)
 
 clean:
-	rm -rf $(BUILD)
+	rm -rf $(BUILD) $(BUILD)-address $(BUILD)-thread $(BUILD)-fuzzer
+
+CONFIGURE = env cmake --fresh -S . -B $(@D) -G Ninja --log-level=WARNING -DCMAKE_PREFIX_PATH=$(ENV) \
+  -DCMAKE_CXX_COMPILER_LAUNCHER=$(ENV)/bin/ccache -DCMAKE_LINKER_TYPE=MOLD
 
 $(BUILD)/build.ninja: $(ENV)/.ready
-	@env cmake --fresh -S . -B $(BUILD) -G Ninja --log-level=WARNING \
-	  -DCMAKE_BUILD_TYPE=$(BUILD_TYPE) -DCMAKE_PREFIX_PATH=$(ENV) \
-	  -DCMAKE_CXX_COMPILER=$(ENV)/bin/x86_64-conda-linux-gnu-g++ \
-	  -DCMAKE_CXX_COMPILER_LAUNCHER=$(ENV)/bin/ccache -DCMAKE_LINKER_TYPE=MOLD
+	@$(CONFIGURE) -DCMAKE_BUILD_TYPE=$(BUILD_TYPE) -DCMAKE_CXX_COMPILER=$(ENV)/bin/x86_64-conda-linux-gnu-g++
+
+# Only the fuzzers run long enough to repay optimizing.
+$(BUILD)-%/build.ninja: $(ENV)/.ready
+	@$(CONFIGURE) -DCMAKE_CXX_COMPILER=$(ENV)/bin/clang++ -DMUSTER_SANITIZER=$* -DMUSTER_UNIT_FILES=64 \
+	  -DCMAKE_CXX_FLAGS="-DNDEBUG $(if $(filter fuzzer,$*),-O1)"
 
 $(ENV)/.ready: PACKAGES = environment.yml
 $(OLDEST)/.ready: PACKAGES = test/launcher/oldest-kubernetes.yml

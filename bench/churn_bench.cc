@@ -36,7 +36,7 @@ std::string churned_pod(int number, std::string_view node) {
       R"("ownerReferences":[{{"apiVersion":"v1","kind":"Kind{1}","name":"job-{1}","uid":"of-{1}","controller":true}}]}},)"
       R"("spec":{{"schedulerName":"muster","nodeName":"{3}","priority":{4},"tolerations":[{{"key":"taint-{1}"}}],)"
       R"("topologySpreadConstraints":[{{"maxSkew":1,"topologyKey":"rack-{1}","whenUnsatisfiable":"ScheduleAnyway",)"
-      R"("labelSelector":{{"matchLabels":{{"muster.scheduler/gang":"job-{1}"}}}}}}],)"
+      R"("labelSelector":{{"matchLabels":{{"key-{1}":"value-{0}"}}}}}}],)"
       R"("containers":[{{"name":"main","image":"image-{1}","resources":{{"requests":{{"memory":"{5}","{6}":"1"}}}}}}]}}}})",
       number, job, kPodsOfJob, node, is_stuck(number) ? job : 0, 1'000'000 + job,
       is_stuck(number) ? std::format("example.com/device-{}", job) : "nvidia.com/gpu");

@@ -3,9 +3,36 @@
 #include <algorithm>
 #include <ranges>
 
+#include <absl/strings/strip.h>
+
 #include "framework/cluster.h"
 
 namespace muster {
+namespace {
+
+// A tenant can edit a running pod's keys, and the objects that speak for it, but not what it was given.
+void keep_grants(const Pod& running, PodInfo& edited) {
+  edited.admitted_as = running.admitted_as;
+  edited.max_runtime = running.max_runtime;
+  edited.gpus = running.gpus;
+  edited.cards = running.cards;
+  edited.keeps_gpu = running.keeps_gpu;
+  if (edited.shape->share == running.shape->share) return;
+  auto shape = std::make_shared<Shape>(*edited.shape);
+  shape->share = running.shape->share;
+  edited.shape = std::move(shape);
+}
+
+// A pod can give up its protection, but it can neither gain any nor carry it to another queue's quota.
+void hold_to_admission(PodInfo& pod) {
+  std::string_view queue = pod.admitted_as.text();
+  if (!absl::ConsumePrefix(&queue, kProtectedIn)) pod.preemptible = true;
+  if (pod.preemptible) return;
+  pod.queue_name = Name(queue);
+  pod.queue_is_default = false;
+}
+
+}  // namespace
 
 // Most updates are a kubelet's, or show a binding that was planned. They change nothing that is derived.
 bool Cluster::absorb(Pod& pod, const PodInfo& info) {
@@ -26,11 +53,13 @@ bool Cluster::absorb(Pod& pod, const PodInfo& info) {
 }
 
 void Cluster::set(PodInfo info) {
+  Pod* const found = find_pod(info.ref.uid);
+  const bool known = found != nullptr;
+  if (known && !found->admitted_as.empty() && !found->bound_node.empty()) keep_grants(*found, info);
   if (info.keeps_gpu) vet_keeper(info);
   info.shape = intern(std::move(info.shape));
   if (info.membership) declarations_.resolve(info);
-  Pod* const found = find_pod(info.ref.uid);
-  const bool known = found != nullptr;
+  if (!info.admitted_as.empty() && !info.bound_node.empty()) hold_to_admission(info);
   Pod& pod = known ? *found : pods_.add(info.ref.uid);
   if (known && absorb(pod, info)) return;
   Node* const old_node = pod.node;

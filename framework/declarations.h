@@ -113,6 +113,8 @@ struct DeclarationChange {
   Name resource;  // It is unreadable until its first change.
   Name version;   // A replacement removes only what was read in the same API version.
   std::vector<Declaration> objects;
+
+  bool is_of_queues() const { return resource.text().starts_with("queues."); }
 };
 
 class Declarations {

@@ -52,7 +52,7 @@ std::vector<Demand::Filling> expected_fillings(const std::map<int, SizeClass>& s
   return fillings;
 }
 
-const Name& gpu_resource_of(const Shape& shape) {
+const Name& gpu_kind_asked_by(const Shape& shape) {
   const auto found =
       std::ranges::find_if(kGpuResources, [&](const Name& r) { return shape.requests[r] > 0; });
   return found != kGpuResources.end() ? *found : kSharedGpu;
@@ -60,14 +60,14 @@ const Name& gpu_resource_of(const Shape& shape) {
 
 bool reach_alike(const Shape& a, const Shape& b) {
   auto rules = [](const Shape& s) {
-    return std::tie(gpu_resource_of(s), s.node_selector, s.node_affinity, s.tolerations,
+    return std::tie(gpu_kind_asked_by(s), s.node_selector, s.node_affinity, s.tolerations,
                     s.runtime_class_selector);
   };
   return rules(a) == rules(b);
 }
 
 bool is_in_reach(const Shape& shape, const Node& node) {
-  return node.allocatable[gpu_resource_of(shape)] > 0 && shape.selects(node.name, node.labels) &&
+  return node.allocatable[gpu_kind_asked_by(shape)] > 0 && shape.selects(node.name, node.labels) &&
          node.labels.includes(shape.runtime_class_selector) &&
          tolerates_hard_taints(shape.tolerations, node.taints);
 }

@@ -11,6 +11,9 @@
 
 namespace muster {
 
+// The most pods that can start together, and the most that an indexed Job can run at once.
+inline constexpr int kMaxGangSize = 100'000;
+
 struct Gang {
   GangId id = 0;
   Name ns;

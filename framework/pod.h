@@ -30,6 +30,10 @@ inline const Name kGangLabel{"muster.scheduler/gang"};
 inline const Name kQueueLabel{"muster.scheduler/queue"};
 inline const Name kShardLabel{"muster.scheduler/shard"};
 inline constexpr std::string_view kMinMembersAnnotation = "muster.scheduler/min-members";
+// Written with the Binding, in a queue that is restricted to namespaces: `preemptible`, or the prefix and a
+// queue's name.
+inline constexpr std::string_view kAdmittedAnnotation = "muster.scheduler/admitted-as";
+inline constexpr std::string_view kProtectedIn = "protected in ";
 
 // Why a pod waits: the reason and message of its PodScheduled condition.
 struct Wait {
@@ -130,6 +134,7 @@ struct PodInfo {
   bool queue_is_default = false;  // A dialect's default queue, which need not be declared.
   Name queue_if_declared;         // Passed over unless a queue of this name is declared.
   Name shard_name;
+  Name admitted_as;  // Its kAdmittedAnnotation.
   bool preemptible = true;
   // Set if other objects have a say in the fields above. The Cluster's Declarations then fill them in.
   std::shared_ptr<const Membership> membership;

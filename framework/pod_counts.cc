@@ -6,6 +6,7 @@ namespace muster {
 namespace {
 
 constexpr size_t kUnwatchedQueriesKept = 256;
+constexpr size_t kIndexedKeysKept = 64;
 
 // The labels of which a pod must have one to match; the empty label if the matcher names none.
 std::vector<std::pair<Name, Name>> anchors(const PodMatcher& matcher) {
@@ -147,6 +148,8 @@ void PodCounts::collect() {
     }
   };
   drop_if(queries_, [](const Tally&) { return true; });
+  // Each key costs every pod that comes or goes, and selectors can make up any number of them.
+  if (labelled_.size() > kIndexedKeysKept) labelled_.clear();
   drop_if(terms_, [](const Tally& tally) { return tally.pods_by_node.empty(); });
   collect_at_ = 2 * (queries_.entries.size() + terms_.entries.size()) + kUnwatchedQueriesKept;
 }

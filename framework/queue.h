@@ -93,6 +93,9 @@ struct Queue : QueueSpec, Books {
   void announce_levels(const Pools& where, News& news) const;
   // Whether it, and each queue above it, lets the namespace in.
   bool is_open_to(const Name& ns) const;
+  // Whether it, or a queue above it, lists its namespaces. Their users are then held to the rules for
+  // tenants.
+  bool is_restricted() const { return namespaces || (above != nullptr && above->is_restricted()); }
   bool has_quota() const;
   bool has_limit() const;
   // Adds `sign` times `amounts` to one part of the Books in each of `where`, here and in all queues above.

@@ -1,5 +1,6 @@
 // Pods start only in a queue that exists, is open to their namespace, is not paused and allows their run
-// time. What a queue says of these binds the queues below it too.
+// time. What a queue says of these binds the queues below it too. A tenant's pod is told on what terms it
+// started, so that no later edit changes them.
 #pragma once
 
 #include <algorithm>
@@ -12,7 +13,15 @@ namespace muster {
 
 Wait wait_for_queue(const auto&... parts) { return {Wait::Reason::kWaitingForQueue, absl::StrCat(parts...)}; }
 
-struct QueueAccess final : Admit {
+struct QueueAccess final : Admit, Reserve {
+  // A pod that was made from a copy of a running one has that one's terms, which have to be replaced.
+  void reserve(const Cluster& /*cluster*/, const Pod& pod, const Node& /*node*/,
+               Reservation& reservation) const override {
+    if (pod.queue == nullptr || (!pod.queue->is_restricted() && pod.admitted_as.empty())) return;
+    reservation.annotations[std::string(kAdmittedAnnotation)] =
+        pod.preemptible ? "preemptible" : absl::StrCat(kProtectedIn, pod.queue->name);
+  }
+
   std::optional<Wait> admit(const Cluster& cluster, std::span<Pod* const> pods,
                             Topics& /*read*/) const override {
     const Pod& first = *pods.front();

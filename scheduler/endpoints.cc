@@ -1,6 +1,7 @@
 #include "scheduler/endpoints.h"
 
 #include <algorithm>
+#include <array>
 #include <utility>
 
 #include <absl/strings/str_cat.h>
@@ -13,6 +14,7 @@ namespace {
 
 constexpr const char* kText = "text/plain; charset=utf-8";
 constexpr const char* kMetricsPath = "/metrics";
+constexpr std::array kProbePaths = {"/healthz", "/livez", "/readyz"};
 
 std::string header_of(const HttpsServer::Request& request, const std::string& name) {
   const auto found = request.headers.find(name);
@@ -47,6 +49,13 @@ Endpoints::Endpoints(Services services, std::vector<std::string> open_paths)
 
 void Endpoints::handle(const HttpsServer::Request& request, HttpsServer::Reply reply) {
   if (request.path == kAdmitPath) return admit(request, reply);
+  // A refused probe would restart muster.
+  if (!std::ranges::contains(kProbePaths, request.path) &&
+      !rate_limit_.admits(request.client, std::chrono::steady_clock::now())) {
+    return reply(
+        429, kText,
+        absl::StrCat("past the limit of ", RateLimit::kPerSecond, " requests a second from one address\n"));
+  }
   services_.loop.post([this, request, reply = std::move(reply)] { route(request, reply); });
 }
 
@@ -63,15 +72,11 @@ void Endpoints::admit(const HttpsServer::Request& request, const HttpsServer::Re
 void Endpoints::route(const HttpsServer::Request& request, const HttpsServer::Reply& reply) {
   if (request.method != "GET" && request.method != "HEAD") {
     reply(405, kText, "only GET and HEAD are served\n");
-  } else if (request.path == "/healthz" || request.path == "/livez") {
-    reply(200, kText, "ok");
-  } else if (request.path == "/readyz") {
-    const std::string why_not = services_.why_not_ready();
+  } else if (std::ranges::contains(kProbePaths, request.path)) {
+    const std::string why_not = request.path == "/readyz" ? services_.why_not_ready() : "";
     reply(why_not.empty() ? 200 : 503, kText, why_not.empty() ? "ok" : why_not + "\n");
   } else if (request.path == kMetricsPath) {
-    guard(request, reply, [this, reply] {
-      reply(200, "text/plain; version=0.0.4; charset=utf-8", services_.metrics.render());
-    });
+    guard(request, reply, [this, reply] { scrapes_.answer(reply); });
   } else if (std::optional<Question> question = question_in(request); !question) {
     reply(404, kText,
           "the paths are /healthz, /livez, /readyz, /metrics, /status, /queues and "

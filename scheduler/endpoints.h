@@ -8,8 +8,10 @@
 #include "scheduler/front_desk.h"
 #include "scheduler/kube/event_loop.h"
 #include "scheduler/metrics.h"
+#include "scheduler/scrapes.h"
 #include "scheduler/server/access_review.h"
 #include "scheduler/server/https_server.h"
+#include "scheduler/server/rate_limit.h"
 #include "scheduler/webhook.h"
 
 namespace muster {
@@ -46,6 +48,8 @@ class Endpoints {
   Services services_;
   std::vector<std::string> open_paths_;
   AccessReview access_;
+  RateLimit rate_limit_;  // On the server's thread.
+  Scrapes scrapes_{services_.metrics};
 };
 
 }  // namespace muster

@@ -145,7 +145,7 @@ void Leader::hear(Change change) {
     if (started_) statuses_.touch(false);
   }
   if (const auto* declared = std::get_if<DeclarationChange>(&change);
-      started_ && declared != nullptr && declared->resource.text().starts_with("queues.")) {
+      started_ && declared != nullptr && declared->is_of_queues()) {
     return hear_foreign_queues(std::move(change));
   }
   engine_.post([this, change = std::move(change)](Engine& engine) mutable {

@@ -44,6 +44,7 @@ constexpr auto kKeys = std::to_array<Key>({
     {"gpu-groups", kAnnotation},
     {"gpu-ids", kAnnotation},
     {"reserved-gpu", kLabel},
+    {"admitted-as", kAnnotation},
 });
 
 constexpr std::array kOrdinalLabels = {"training.kubeflow.org/replica-index",
@@ -156,6 +157,7 @@ void read_keys(const wire::Pod& pod, std::string other_problem, Shape& shape, Po
     own.queue = {QueueChoice::Source::kMuster, std::move(queue)};
   }
   own.preemptible = keys.label("muster.scheduler/preemptible").flag();
+  info.admitted_as = keys.annotation(kAdmittedAnnotation).name();
   info.shard_name = keys.label(kShardLabel.text()).name();
   info.max_runtime = max_runtime_of(pod.spec, keys);
 

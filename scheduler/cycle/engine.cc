@@ -99,7 +99,7 @@ Plan Engine::run(absl::Time now) {
   plan_.recalls = recalls_.find(bench, dispatch_.ready(), news.gangs);
   agenda.hear(std::move(news), now);
 
-  Turns turns(bench, reservations_, moves_, retries, consultations_, dispatch_, plan_);
+  Turns turns(bench, reservations_, moves_, retries, rings_, consultations_, dispatch_, plan_);
   turns.screen(changed);
   // An elastic gang grows by one member a turn, and keeps its roster between turns.
   absl::flat_hash_map<GangId, Roster> rosters;

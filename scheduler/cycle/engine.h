@@ -21,6 +21,7 @@
 #include "scheduler/cycle/recalls.h"
 #include "scheduler/cycle/reservations.h"
 #include "scheduler/cycle/retries.h"
+#include "scheduler/cycle/rings.h"
 #include "scheduler/cycle/use_history.h"
 
 namespace muster {
@@ -93,6 +94,7 @@ class Engine {
   GracePeriods grace_periods_;
   Reservations reservations_;
   Moves moves_;
+  Rings rings_;
   UseHistory use_history_;
   Dispatch dispatch_;
   Recalls recalls_;

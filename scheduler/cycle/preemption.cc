@@ -23,11 +23,12 @@ Clearance clearance_of(Vacancy vacancy, VictimRules& rules) {
   Clearance clearance{std::move(vacancy.seats)};
   for (const Vacancy::Loss& loss : vacancy.losses) {
     for (const Seat& seat : loss.seats) {
+      const Ground ground = rules.ground_for(*seat.pod);
+      if (ground != Ground::kPriority) clearance.reclaimed.push_back(seat.pod);
       if (seat.nominated) {
         clearance.displaced.push_back(seat);
       } else {
-        clearance.victims.emplace_back(seat.pod, rules.explain(*seat.pod), std::nullopt,
-                                       rules.ground_for(*seat.pod));
+        clearance.victims.emplace_back(seat.pod, rules.explain(*seat.pod), std::nullopt, ground);
       }
     }
   }

@@ -22,6 +22,7 @@ struct Clearance {
   std::vector<Seat> seats;      // Of the gang's members, once the room is free.
   std::vector<Victim> victims;  // None if pods that are leaving anyway free enough.
   std::vector<Seat> displaced;  // Of nominated pods that lose the room held for them.
+  std::vector<Pod*> reclaimed;  // Those of both that go for another reason than their priority.
 };
 
 // For a gang below its minimum that could not start. `reserved` is the room that it holds for having

@@ -78,12 +78,11 @@ void check_limits(const Cluster& cluster, const Queue& queue, std::vector<Recall
 void Recalls::foresee(const Cluster& cluster, const Change& change) {
   if (unanswered_ == 0 || in_doubt_) return;
   in_doubt_ = std::visit(
-      absl::Overload{[&](const Set<PodInfo>& one) { return takes_new_room(cluster, one.info); },
-                     [](const Replace<PodInfo>&) { return true; }, [](const Set<NodeInfo>&) { return true; },
-                     [](const Remove<NodeInfo>&) { return true; },
-                     [](const Replace<NodeInfo>&) { return true; },
-                     [](const DeclarationChange& one) { return one.resource.text().starts_with("queues."); },
-                     [](const auto&) { return false; }},
+      absl::Overload{
+          [&](const Set<PodInfo>& one) { return takes_new_room(cluster, one.info); },
+          [](const Replace<PodInfo>&) { return true; }, [](const Set<NodeInfo>&) { return true; },
+          [](const Remove<NodeInfo>&) { return true; }, [](const Replace<NodeInfo>&) { return true; },
+          [](const DeclarationChange& one) { return one.is_of_queues(); }, [](const auto&) { return false; }},
       change);
 }
 

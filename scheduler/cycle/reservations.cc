@@ -33,9 +33,28 @@ Pod* first_reserved(const Cluster& cluster, GangId id) {
   return found != gang->members.end() ? *found : nullptr;
 }
 
+// The part of the cluster that the gang has or has cleared, with `seats` on top.
+double size_of(const Cluster& cluster, const Gang* gang, std::span<const Seat> seats = {}) {
+  if (gang == nullptr) return 0;
+  Load load;
+  for (const Pod* pod : gang->members) {
+    if (pod->node != nullptr && !pod->reserved) load.add(pod->load());
+  }
+  for (const Seat& seat : seats) load.add(seat.pod->load());
+  return dominant_share(load, cluster.nodes().capacity());
+}
+
+std::optional<Forecast> forecast_at(const Workbench& bench, Transaction& transaction, Roster& roster,
+                                    std::span<const Seat> seats) {
+  for (const Seat& seat : seats) roster.pins[seat.pod] = seat.node;
+  std::optional<Forecast> forecast = forecast_start(bench, transaction, roster, seats);
+  roster.pins.clear();
+  return forecast;
+}
+
 }  // namespace
 
-// The pause doubles, so that in a ring some gang soon keeps its hold long enough to start.
+// The pause quadruples, so that in a ring some gang soon keeps its hold long enough to start.
 void Reservations::note_loss(Gang& gang, absl::Time now) {
   constexpr int kMostDoublings = 13;
   gang.displaces_from = now + kDisplacesAgainAfter;
@@ -44,14 +63,18 @@ void Reservations::note_loss(Gang& gang, absl::Time now) {
     return;
   }
   Losses& losses = losses_[gang.id];
-  losses.retakes_from = now + kDisplacesAgainAfter * (1 << std::min(losses.count++, kMostDoublings));
+  losses.retakes_from = now + kDisplacesAgainAfter * (1 << std::min(2 * losses.count++, kMostDoublings));
 }
 
 bool Reservations::tidy(Cluster& cluster, absl::Time now) {
   const size_t before = holds_.size();
   std::erase_if(holds_, [&](const Hold& hold) {
     if (first_reserved(cluster, hold.gang) != nullptr) return false;
-    if (Gang* gang = cluster.find_gang(hold.gang)) note_loss(*gang, now);
+    Gang* gang = cluster.find_gang(hold.gang);
+    if (gang != nullptr) note_loss(*gang, now);
+    // Half, since an elastic gang may start with smaller members than it held room for.
+    if (!hold.tenant.empty() && size_of(cluster, gang) < hold.size / 2)
+      idle_holds_.charge(hold.tenant, now - hold.began, now);
     return true;
   });
   while (std::ssize(holds_) > cluster.policy().sharing.max_reservations) {
@@ -151,7 +174,9 @@ std::vector<Seat> Reservations::renew(const Workbench& bench, Transaction& trans
   if (!after) return {};
   const auto hold = std::ranges::find(holds_, roster.gang->id, &Hold::gang);
   if (hold != holds_.end()) return continue_hold(bench, transaction, roster, held, *hold);
-  const absl::Time due = std::max(roster.ready.front().pod->created + *after, roster.gang->reserves_from);
+  const Pod& first = *roster.ready.front().pod;
+  const absl::Time due =
+      std::max({first.created + *after, roster.gang->reserves_from, idle_holds_.holds_from(first.ref.ns)});
   if (due > bench.now) {
     roster.wake_at(due);
     return {};
@@ -206,8 +231,15 @@ std::vector<Seat> Reservations::begin_hold(const Workbench& bench, Transaction& 
   }
   passed.append_range(later);
   std::vector<Seat> seats = std::exchange(forecast->seats, {});
-  holds_.insert(holds_.begin() + rank,
-                {roster.gang->id, *forecast, forecast->awaited.size(), bench.now, bench.now});
+  const Pod& first = *roster.ready.front().pod;
+  holds_.insert(holds_.begin() + rank, {.gang = roster.gang->id,
+                                        .forecast = *forecast,
+                                        .fewest_awaited = forecast->awaited.size(),
+                                        .gained = bench.now,
+                                        .surveyed = bench.now,
+                                        .began = bench.now,
+                                        .tenant = first.queue->is_restricted() ? first.ref.ns : Name(),
+                                        .size = size_of(bench.cluster, roster.gang, seats)});
   forecast_is_new_ = true;
   roster.wake_at(bench.now + kSurveyPeriod);
   return seats;
@@ -215,16 +247,17 @@ std::vector<Seat> Reservations::begin_hold(const Workbench& bench, Transaction& 
 
 std::vector<Seat> Reservations::continue_hold(const Workbench& bench, Transaction& transaction,
                                               Roster& roster, std::span<const Seat> held, Hold& hold) {
-  for (const Seat& seat : held) roster.pins[seat.pod] = seat.node;
-  std::optional<Forecast> best = forecast_start(bench, transaction, roster, held);
-  roster.pins.clear();
+  std::optional<Forecast> best = forecast_at(bench, transaction, roster, held);
   const bool survey = !best || hold.surveyed + kSurveyPeriod <= bench.now ||
                       best->open_ended > hold.forecast.open_ended ||
                       best->last_end > hold.forecast.last_end + absl::Minutes(1);
   if (survey) hold.surveyed = bench.now;
-  // It moves only to start sooner, so it cannot wander.
+  // It moves only to start sooner, so it cannot wander. The search is greedy, so a new place is judged as the
+  // old one was, and as it will be in the next turn.
   std::optional<Forecast> other =
       forecast_start(bench, transaction, roster, survey ? std::span<const Seat>() : held);
+  if (other && best && other->sooner_than(*best))
+    other = forecast_at(bench, transaction, roster, other->seats);
   if (other && (!best || other->sooner_than(*best)) && (survey || other->sooner_than(hold.forecast)))
     best = std::move(other);
   roster.read.add(place_freed_);
@@ -241,6 +274,7 @@ std::vector<Seat> Reservations::continue_hold(const Workbench& bench, Transactio
   forecast_is_new_ = forecast_is_new_ || best->last_end > hold.forecast.last_end;
   std::vector<Seat> seats = std::exchange(best->seats, {});
   hold.forecast = *std::move(best);
+  hold.size = std::max(hold.size, size_of(bench.cluster, roster.gang, seats));
   return seats;
 }
 
@@ -250,10 +284,7 @@ std::string Reservations::describe(const Gang& gang, absl::Time now) const {
   const Forecast& forecast = hold->forecast;
   if (forecast.open_ended > 0 || forecast.last_end <= now)
     return absl::StrCat(kHoldsRoom, " as it comes free.");
-  const absl::Time rounded =
-      absl::UnixEpoch() + absl::Ceil(forecast.last_end - absl::UnixEpoch(), absl::Minutes(1));
-  return absl::StrCat(kHoldsRoom, ", and it is expected to start by ",
-                      absl::FormatTime("%Y-%m-%dT%H:%M:%SZ", rounded, absl::UTCTimeZone()), ".");
+  return absl::StrCat(kHoldsRoom, ", and it is expected to start by ", at_minute(forecast.last_end), ".");
 }
 
 }  // namespace muster

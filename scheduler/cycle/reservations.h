@@ -9,6 +9,7 @@
 
 #include "framework/transaction.h"
 #include "scheduler/cycle/forecast.h"
+#include "scheduler/cycle/idle_holds.h"
 #include "scheduler/cycle/preemption.h"
 #include "scheduler/cycle/roster.h"
 
@@ -43,6 +44,9 @@ class Reservations {
     size_t fewest_awaited = 0;
     absl::Time gained;    // When it last came closer to starting.
     absl::Time surveyed;  // When all nodes were last considered.
+    absl::Time began;
+    Name tenant;      // The gang's namespace, if its queue is restricted.
+    double size = 0;  // The largest part of the cluster that the gang has had and held.
   };
 
   struct Losses {
@@ -62,6 +66,7 @@ class Reservations {
   Topic forecast_changed_;
   bool forecast_is_new_ = false;
   std::map<GangId, Losses> losses_;  // Of gangs that have lost a hold.
+  IdleHolds idle_holds_;
 };
 
 }  // namespace muster

@@ -73,6 +73,10 @@ std::optional<Wait> why_blocked(const Roster& roster, const Census& census, cons
         roster.about_gang(absl::StrCat("its size is unknown. Add the annotation ", kMinMembersAnnotation,
                                        " with the number of pods that must start together.")));
   }
+  if (roster.minimum > kMaxGangSize) {
+    return invalid(roster.about_gang(absl::StrCat("its minimum of ", roster.minimum, " is past the limit of ",
+                                                  kMaxGangSize, " pods that start together.")));
+  }
   const auto other = std::ranges::adjacent_find(roster.ready, std::not_equal_to{},
                                                 [](const Member& member) { return member.pod->queue; });
   if (other != roster.ready.end()) {
@@ -105,6 +109,12 @@ std::string Roster::title() const {
   const PodRef& first = ready.front().pod->ref;
   return gang->name.empty() ? absl::StrCat("pod ", first.ns, "/", first.name)
                             : absl::StrCat("gang ", first.ns, "/", gang->name);
+}
+
+std::string at_minute(absl::Time time) {
+  return absl::FormatTime("%Y-%m-%dT%H:%M:%SZ",
+                          absl::UnixEpoch() + absl::Ceil(time - absl::UnixEpoch(), absl::Minutes(1)),
+                          absl::UTCTimeZone());
 }
 
 Reservation reserve(const Workbench& bench, const Member& member, const Node& node) {

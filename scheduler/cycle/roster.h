@@ -82,6 +82,9 @@ inline bool was_nominated(const Roster& roster) {
   return std::ranges::any_of(roster.ready, [](const Member& m) { return !last_nomination(*m.pod).empty(); });
 }
 
+// For a message: rounded up, so that it seldom changes.
+std::string at_minute(absl::Time time);
+
 inline constexpr std::string_view kHoldsRoom = " Room is reserved for it";
 
 // Whether room is held for the pod, or its status says that the process before this one held some.

@@ -60,7 +60,7 @@ void report(const Cluster& cluster, Pod& pod, std::shared_ptr<const Wait> wait, 
 
 Roster Turns::open(const Gang& gang) {
   Attempt attempt{Transaction(bench_.cluster)};
-  auto& [transaction, held, passed, roster, wait] = attempt;
+  auto& [transaction, held, passed, roster, wait, objection] = attempt;
   for (Pod* pod : gang.members) {
     if (pod->nominated) held.push_back(Seat::of(*pod));
   }
@@ -96,7 +96,7 @@ Roster Turns::open(const Gang& gang) {
     bench_.cluster.announce(bench_.cluster.queue_tree().changed());
   disturbed_ = reservations_.tidy(bench_.cluster, bench_.now) || disturbed_;
 
-  const std::string forecast = reservations_.describe(gang, bench_.now);
+  const std::string forecast = reservations_.describe(gang, bench_.now) + objection;
   for (auto& [pod, cause] : std::exchange(roster.held, {}))
     turn_down(*pod, std::make_shared<Wait>(cause.reason, cause.message + forecast), roster);
   if (wait) {
@@ -114,7 +114,7 @@ Roster Turns::open(const Gang& gang) {
 }
 
 Roster Turns::defer(Attempt& attempt) {
-  auto& [transaction, held, passed, roster, error] = attempt;
+  auto& [transaction, held, passed, roster, error, objection] = attempt;
   transaction.roll_back();
   for (auto& [pod, cause] : std::exchange(roster.held, {}))
     turn_down(*pod, std::make_shared<Wait>(cause), roster);
@@ -134,7 +134,7 @@ std::optional<Wait> Turns::start(Transaction& transaction, Roster& roster) {
 }
 
 bool Turns::contend(Attempt& attempt) {
-  auto& [transaction, held, passed, roster, wait] = attempt;
+  auto& [transaction, held, passed, roster, wait, objection] = attempt;
   // Evictions, or time, also make room under a queue's limit.
   std::optional<Roster> if_idle;
   if (!roster.held.empty()) {
@@ -156,9 +156,12 @@ bool Turns::contend(Attempt& attempt) {
   }
   const std::span<const Seat> reserved =
       std::span(held).first(!held.empty() && held.front().reserved ? held.size() : 0);
-  std::optional<Clearance> clearance =
-      find_clearance(bench_, transaction, contenders, reserved, no_victims_, retries_);
-  if (!clearance && !contenders.postponed)
+  // A gang that has evicted already must keep its room.
+  if (held.size() == reserved.size()) objection = rings_.objection(bench_, contenders);
+  std::optional<Clearance> clearance;
+  if (objection.empty())
+    clearance = find_clearance(bench_, transaction, contenders, reserved, no_victims_, retries_);
+  if (objection.empty() && !clearance && !contenders.postponed)
     clearance = moves_.find(bench_, transaction, contenders, no_moves_);
   std::vector<Seat> seats;
   if (!clearance && !contenders.postponed)
@@ -169,7 +172,10 @@ bool Turns::contend(Attempt& attempt) {
 }
 
 bool Turns::clear_room(Attempt& attempt, const Clearance& clearance) {
-  auto& [transaction, held, passed, roster, wait] = attempt;
+  auto& [transaction, held, passed, roster, wait, objection] = attempt;
+  if (!clearance.victims.empty() || !clearance.displaced.empty())
+    rings_.took(*clearance.seats.front().pod, bench_.now);
+  for (const Pod* pod : clearance.reclaimed) rings_.lost(*pod, bench_.now);
   absl::flat_hash_set<Gang*> losers;
   for (const Seat& seat : clearance.displaced) {
     transaction.lift(*seat.pod);

@@ -10,6 +10,7 @@
 #include "scheduler/cycle/dispatch.h"
 #include "scheduler/cycle/moves.h"
 #include "scheduler/cycle/reservations.h"
+#include "scheduler/cycle/rings.h"
 #include "scheduler/cycle/roster.h"
 
 namespace muster {
@@ -19,12 +20,13 @@ void report(const Cluster& cluster, Pod& pod, std::shared_ptr<const Wait> wait, 
 
 class Turns {
  public:
-  Turns(const Workbench& bench, Reservations& reservations, Moves& moves, Retries& retries,
+  Turns(const Workbench& bench, Reservations& reservations, Moves& moves, Retries& retries, Rings& rings,
         Consultations& consultations, Dispatch& dispatch, Plan& plan)
       : bench_(bench),
         reservations_(reservations),
         moves_(moves),
         retries_(retries),
+        rings_(rings),
         consultations_(consultations),
         dispatch_(dispatch),
         plan_(plan) {}
@@ -46,6 +48,7 @@ class Turns {
     std::vector<Seat> passed;  // Reserved for gangs that it comes before, and lifted likewise.
     Roster roster;
     std::optional<Wait> wait;
+    std::string objection;  // To its evicting.
   };
 
   // Leaves everything as it was, until the gang's extenders have answered.
@@ -69,6 +72,7 @@ class Turns {
   Reservations& reservations_;
   Moves& moves_;
   Retries& retries_;
+  Rings& rings_;
   Consultations& consultations_;
   Dispatch& dispatch_;
   Plan& plan_;

@@ -15,6 +15,8 @@ constexpr int kMaxOverdrafts = 8;
 
 bool is_reclaim(Ground ground) { return ground == Ground::kQuota || ground == Ground::kShare; }
 
+bool is_beyond_reclaim(const Pod& pod) { return pod.priority >= kCriticalPriority || is_tied_to_node(pod); }
+
 }  // namespace
 
 std::optional<Contender> contender_for(const Workbench& bench, Roster& roster) {
@@ -124,7 +126,7 @@ Ground VictimRules::ground_for(const Pod& pod) {
   if (pod.gang == nullptr) return Ground::kNone;
   if (is_lapsed(pod.gang)) return Ground::kLapsed;
   if (gangs_in_held_room_.contains(pod.gang) && has_overstayed(pod)) return Ground::kOverstay;
-  if (pod.priority >= kCriticalPriority || is_tied_to_node(pod)) return Ground::kNone;
+  if (is_beyond_reclaim(pod)) return Ground::kNone;
   if (spent_.contains(pod.queue) && !granted_.contains(&pod)) return Ground::kNone;
   return contender_.entitlement.against(queue_, *pod.queue);
 }
@@ -185,9 +187,12 @@ const VictimGroup* VictimRules::group_of(Pod& pod) {
 
 // Leaves `surplus` at the number of seats, from the first, that may go one by one.
 void VictimRules::fill(VictimGroup& group, Pod& first) {
+  // Or else one small member would let a tenant's gang keep any amount of another team's quota.
+  const bool each_for_itself = first.queue->is_restricted() && ground_for(first) == Ground::kQuota;
   std::vector<Pod*> pods;
   for (Pod* pod : first.gang->members) {
     if (pod->node == nullptr || pod->leaving() || pod->nominated != first.nominated) continue;
+    if (each_for_itself && !pod->nominated && (!pod->preemptible || is_beyond_reclaim(*pod))) continue;
     if (may_go(*pod)) {
       pods.push_back(pod);
     } else {

@@ -205,6 +205,7 @@ class Reflector::Loop : public std::enable_shared_from_this<Loop> {
     std::string_view rest = partial_event_;
     const auto visit = [&](const Source& event) { return apply(event); };
     while (const size_t size = watch_error_ ? 0 : first_event_size(rest, std::exchange(searched, 0))) {
+      if (size > kMaxEventBytes) break;
       const std::string_view event = rest.substr(0, size);
       rest.remove_prefix(size);
       if (event == "\n") continue;

@@ -23,8 +23,6 @@ Json array_of(const auto& items, auto convert) {
   return array;
 }
 
-Json or_null(std::string_view text) { return text.empty() ? Json() : Json(text); }
-
 std::string_view state_name(Explanation::State state) {
   constexpr std::array<std::string_view, 4> kNames = {"Waiting", "Starting", "Bound", "Ended"};
   return kNames[std::to_underlying(state)];
@@ -48,9 +46,9 @@ Json diagnosis_json(const explain::Diagnosis& diagnosis) {
 Json remedy_json(const explain::Remedy& remedy) {
   auto step = [](const explain::Step& s) {
     return Json::Object{{"kind", s.kind},
-                        {"object", or_null(s.object)},
-                        {"key", or_null(s.key)},
-                        {"value", or_null(s.value)},
+                        {"object", text_or_null(s.object)},
+                        {"key", text_or_null(s.key)},
+                        {"value", text_or_null(s.value)},
                         {"text", s.text}};
   };
   return Json::Object{{"steps", array_of(remedy.steps, step)},
@@ -185,8 +183,8 @@ Json explanation_json(const Explanation& e) {
         {"queue", a.queue.text()}, {"count", a.count}, {"gangs", array_of(a.names, std::identity())}};
   };
   auto budget = [](const explain::BudgetInTheWay& b) {
-    return Json::Object{{"namespace", or_null(b.ns.text())},
-                        {"name", or_null(b.name.text())},
+    return Json::Object{{"namespace", text_or_null(b.ns.text())},
+                        {"name", text_or_null(b.name.text())},
                         {"node", b.node.text()},
                         {"allows", b.allows},
                         {"needed", b.needed},
@@ -194,10 +192,10 @@ Json explanation_json(const Explanation& e) {
   };
   const Headcount& m = e.members;
   return Json::Object{{"pod", absl::StrCat(e.pod.ns, "/", e.pod.name)},
-                      {"gang", or_null(e.gang.text())},
+                      {"gang", text_or_null(e.gang.text())},
                       {"otherGangs", e.other_gangs},
                       {"state", state_name(e.state)},
-                      {"node", or_null(e.node.text())},
+                      {"node", text_or_null(e.node.text())},
                       {"planned", e.planned},
                       {"ageSeconds", absl::ToInt64Seconds(e.age)},
                       {"reason", e.wait ? Json(reason_name(e.wait->reason)) : Json()},

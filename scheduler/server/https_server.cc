@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <mutex>
 #include <optional>
+#include <ranges>
 #include <string_view>
 #include <thread>
 #include <tuple>
@@ -57,11 +58,14 @@ class Mailbox {
   asio::io_context* io_;
 };
 
+class Connection;
+
 // What all connections of one server have in common.
 struct Service {
   HttpsServer::Options options;
   HttpsServer::Handler handler;
   std::shared_ptr<Mailbox> mailbox;
+  std::vector<std::shared_ptr<Connection>> connections;  // The oldest first.
 };
 
 int choose_identity(SSL* connection, void* service) {
@@ -86,6 +90,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
 
   void close() {
     awaiting_reply_ = false;
+    bytes_in_transit_ = 0;
     deadline_.cancel();
     ErrorCode ignored;
     std::ignore = stream_.next_layer().close(ignored);
@@ -127,14 +132,27 @@ class Connection : public std::enable_shared_from_this<Connection> {
     const std::uint64_t limit = large ? options.max_large_body_bytes : options.max_body_bytes;
     if (parser_->content_length().value_or(0) > limit) return on_request(http::error::body_limit);
     parser_->body_limit(limit);
+    if (const std::uint64_t bytes = parser_->content_length().value_or(limit); bytes > options.max_body_bytes)
+      make_room_for(bytes);
     input_.reserve(kTlsRecordBytes);  // Or the body comes in 512 bytes at a time.
     http::async_read(stream_, input_, *parser_,
                      [self = shared_from_this()](ErrorCode error, std::size_t) { self->on_request(error); });
   }
 
+  void make_room_for(std::uint64_t bytes) {
+    std::uint64_t total = bytes;
+    for (const std::shared_ptr<Connection>& other : service_.connections | std::views::reverse) {
+      total += other->bytes_in_transit_;
+      if (other->bytes_in_transit_ > 0 && total > service_.options.max_bytes_in_transit) other->close();
+    }
+    bytes_in_transit_ = bytes;
+  }
+
   void on_request(ErrorCode error) {
+    bytes_in_transit_ = 0;
+    if (!error && is_open()) return call_handler();
+    std::string().swap(parser_->get().body());  // A closed connection can linger.
     if (!is_open()) return;
-    if (!error) return call_handler();
     if (error == http::error::header_limit) return refuse(http::status::request_header_fields_too_large);
     if (error == http::error::body_limit) return refuse(http::status::payload_too_large);
     const bool malformed = error.category() == make_error_code(http::error::bad_method).category() &&
@@ -149,6 +167,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
     HttpsServer::Request request{.method = message.method_string(),
                                  .authorization = message[http::field::authorization],
                                  .body = std::move(message.body())};
+    ErrorCode ignored;
+    request.client = stream_.next_layer().remote_endpoint(ignored).address().to_string();
     std::tie(request.path, request.query) = path_and_query();
     for (const auto& field : message)
       request.headers.emplace(absl::AsciiStrToLower(std::string_view(field.name_string())), field.value());
@@ -215,6 +235,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   std::string output_;
   std::uint64_t step_ = 0;  // Tells a stale deadline or reply from a current one.
   bool awaiting_reply_ = false;
+  std::uint64_t bytes_in_transit_ = 0;  // Of a large body.
 };
 
 }  // namespace
@@ -285,13 +306,14 @@ class HttpsServer::Impl {
   }
 
   void serve(Tcp::socket socket) {
-    std::erase_if(connections_, [](const auto& connection) { return !connection->is_open(); });
-    if (!connections_.empty() && connections_.size() >= service_.options.max_connections) {
-      (*std::ranges::min_element(connections_, {}, &Connection::claim_to_stay))->close();
+    std::vector<std::shared_ptr<Connection>>& connections = service_.connections;
+    std::erase_if(connections, [](const auto& connection) { return !connection->is_open(); });
+    if (!connections.empty() && connections.size() >= service_.options.max_connections) {
+      (*std::ranges::min_element(connections, {}, &Connection::claim_to_stay))->close();
     }
     ErrorCode ignored;
     std::ignore = socket.set_option(Tcp::no_delay(true), ignored);
-    connections_.emplace_back(std::make_shared<Connection>(std::move(socket), tls_, service_))->start();
+    connections.emplace_back(std::make_shared<Connection>(std::move(socket), tls_, service_))->start();
   }
 
   asio::ssl::context tls_{asio::ssl::context::tls_server};
@@ -299,7 +321,6 @@ class HttpsServer::Impl {
   Service service_;
   Tcp::acceptor acceptor_{io_};
   asio::steady_timer accept_pause_{io_};
-  std::vector<std::shared_ptr<Connection>> connections_;
   std::uint16_t port_ = 0;
   std::thread thread_;
 };

@@ -36,6 +36,8 @@ class HttpsServer {
     // Whether a POST to this path may be as large as `max_large_body_bytes`.
     std::function<bool(std::string_view path)> takes_large_body;
     std::uint32_t max_large_body_bytes = 4 * 1024 * 1024;
+    // For all large bodies that are on their way. One more closes the connections of the oldest.
+    std::uint64_t max_bytes_in_transit = std::uint64_t{64} * 1024 * 1024;
     // What to present to a client that asks for this host, or for none; null for the usual certificate.
     std::function<std::shared_ptr<const TlsIdentity>(std::string_view host)> identity_for;
   };
@@ -47,6 +49,7 @@ class HttpsServer {
     std::string query;
     std::map<std::string, std::string> headers;  // By name, in lower case.
     std::string body;
+    std::string client;  // Its IP address.
   };
 
   // Answers one request. It may be called from any thread at any time, even once the server is gone.

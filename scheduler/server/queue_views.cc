@@ -28,8 +28,6 @@ Json json_amounts(const Amounts<double>& amounts) {
   return members;
 }
 
-Json text_or_null(std::string_view text) { return text.empty() ? Json() : Json(text); }
-
 std::string notes_on(const QueueRow& row) {
   std::vector<std::string> notes;
   if (!row.declared) notes.emplace_back("not declared");

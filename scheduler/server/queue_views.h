@@ -9,6 +9,10 @@
 
 namespace muster {
 
+inline kube::Json text_or_null(std::string_view text) {
+  return text.empty() ? kube::Json() : kube::Json(text);
+}
+
 // `{"queues": [...]}`, in the order of `rows`. Each has all of these keys:
 //
 //   name, parent, fault                      Text. `parent` and `fault` are null if there is none.

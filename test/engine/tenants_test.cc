@@ -1,4 +1,5 @@
 #include <catch2/catch_test_macros.hpp>
+#include <catch2/generators/catch_generators.hpp>
 
 #include "test/engine/world.h"
 
@@ -15,6 +16,31 @@ struct SharedCluster {
                             q.namespaces = {Name("vision")};
                           }),
                           queue("video").under("vision"), queue("guest")}}};
+};
+
+// Two teams of 4 GPUs each, and a second queue for one of them.
+struct TwoTenants {
+  static QueueSpec queue_of(const char* ns, const char* name, const char* quota) {
+    return queue(name, quota).with([&](QueueSpec& q) { q.namespaces = {Name(ns)}; });
+  }
+  static Config config() {
+    return {.queues = {queue_of("vision", "vision", "gpu=4"), queue_of("guest", "guest", "gpu=4"),
+                       queue_of("guest", "spare", "")},
+            .sharing = {.reserve_after = absl::Minutes(5)},
+            .gpu_sharing = {.mode = GpuSharingPolicy::Mode::kNumbersOnly}};
+  }
+
+  TwoTenants() { world.add(node("a", "gpu=8")); }
+
+  bool owner_starts() {
+    world.add(pod("owner", "gpu=4").in("vision"));
+    world.run();
+    world.finish_evictions();
+    world.run();
+    return world.node_of("owner") == "a";
+  }
+
+  World world{config()};
 };
 
 }  // namespace
@@ -45,6 +71,79 @@ TEST_CASE_METHOD(SharedCluster, "no running pod counts toward a queue that is cl
   CHECK(world.node_of("owner") == "a");
   CHECK(use_of("vision") == 4);
   CHECK(use_of("guest") == own_use);
+}
+
+TEST_CASE_METHOD(TwoTenants, "no key lets a tenant keep another's quota") {
+  const PodBuilder service = pod("service", "gpu=4").in("guest").pinned();
+  const PodBuilder borrower = pod("borrower", "gpu=4").in("guest");
+  SECTION("protection that comes after the Binding") {
+    world.add(service, borrower);
+    world.run();
+    world.edit("borrower", [](PodInfo& info) {
+      info.preemptible = false;
+      info.admitted_as = Name("protected in guest");
+    });
+  }
+  SECTION("protection that comes while the Binding is on its way") {
+    world.add(service);
+    world.run();
+    world.add(borrower);
+    const Plan plan = world.engine.run(world.now);
+    world.edit("borrower", [](PodInfo& info) { info.preemptible = false; });
+    world.carry_out(plan.starts.at(0));
+  }
+  SECTION("protection that is carried to another queue, to free the quota for more") {
+    world.add(service);
+    world.run();
+    world.edit("service", [](PodInfo& info) { info.queue_name = Name("spare"); });
+    world.add(PodBuilder(borrower).pinned());
+    CHECK(world.run().empty());
+  }
+  SECTION("a protected member in a gang that borrows") {
+    world.add(pod("service", "gpu=1").in("guest").gang("g", 1).pinned());
+    world.run();
+    world.add(pod("borrower", "gpu=7").in("guest").gang("g", 1));
+    world.run();
+    world.edit("borrower", [](PodInfo& info) { info.min_members = 2; });
+  }
+  CHECK(owner_starts());
+  CHECK_FALSE(world.evicted.contains("service"));
+}
+
+TEST_CASE_METHOD(TwoTenants,
+                 "a tenant's running pod keeps the share, device and run time that it was given") {
+  world.add(pod("sharer").in("guest").share("0.75").runs_for(absl::Minutes(1)));
+  world.run();
+  const std::vector<GpuId> given = world.pods.at("sharer").gpus;
+  world.edit("sharer", [](PodInfo& info) {
+    info.shape = pod("").share("0.01").shape;
+    info.gpus = {{7}};
+    info.max_runtime.reset();
+    info.admitted_as = Name();
+  });
+  const Pod& sharer = *world.engine.cluster().find_pod("sharer");
+  CHECK((sharer.held_gpus() == given));
+  CHECK(sharer.gpu_share == kWholeGpu / 4 * 3);
+  CHECK(sharer.max_runtime == absl::Minutes(1));
+}
+
+TEST_CASE_METHOD(TwoTenants,
+                 "new names let no tenant hold room for ever, but gangs that start cost it nothing") {
+  world.add(pod("owner", "gpu=4").in("vision"));
+  const bool starts = GENERATE(false, true);
+  std::vector<bool> held;
+  for (int round = 0; round < 6; ++round) {
+    const std::string name = absl::StrCat("big", round);
+    world.add(pod(name, "gpu=8").in("guest"));
+    world.wait(absl::Hours(13));
+    held.push_back(world.why(name).contains(kHoldsRoom));
+    if (starts) world.remove("owner");
+    world.run();
+    world.remove(name);
+    if (starts) world.add(pod("owner", "gpu=4").in("vision"));
+    world.run();
+  }
+  CHECK(held == std::vector<bool>{true, true, starts, true, true, starts});
 }
 
 }  // namespace muster::testing

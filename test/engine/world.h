@@ -93,6 +93,8 @@ class World {
         pod.bound_node = placement.node;
         pod.bound_at = now;
         pod.gpus = placement.reservation.gpus;
+        const auto terms = placement.reservation.annotations.find(std::string(kAdmittedAnnotation));
+        if (terms != placement.reservation.annotations.end()) pod.admitted_as = Name(terms->second);
       });
       waits.erase(uid);
       bound.push_back(uid);

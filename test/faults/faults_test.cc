@@ -50,6 +50,10 @@ TEST_CASE("the seeds that have found a fault pass") {
   for (const uint64_t stale_budget : {2354, 2600, 2779, 3655, 4008}) play(stale_budget, tally);
   play(390, tally);    // A victim that went by itself stayed charged to its budget.
   play(10865, tally);  // A nomination that landed late was never cleared.
+  for (const uint64_t ring_of_evictions : {6891, 7102, 9928}) play(ring_of_evictions, tally);
+  for (const uint64_t wandering_hold : {4492, 7271, 12884}) play(wandering_hold, tally);
+  // A later turn of the cycle ended a hold that a gang had evicted around.
+  for (const uint64_t later_turn : {5401, 13614}) play(later_turn, tally);
   CHECK(tally["checked: Bindings"] > 0);
 }
 

@@ -9,7 +9,10 @@ namespace muster::faults {
 Neighbours::Neighbours(Stage& stage, ApiModel& server, bool with_shares)
     : stage_(stage), server_(server), with_shares_(with_shares) {
   for (int i = stage_.between(1, 4); i > 0; --i) add_node(absl::StrCat("node-", i));
-  server_.put(ModelBudget{.min_available = stage_.between(1, 3)});
+  int gpus = 0;
+  for (const auto& node : server_.objects().nodes | std::views::values) gpus += node->gpus;
+  const int few = stage_.between(1, 3);
+  server_.put(ModelBudget{.min_available = stage_.harsh ? std::max(gpus - few, 1) : few});
   tick();
 }
 
@@ -43,6 +46,11 @@ void Neighbours::submit_job() {
   job.priority = stage_.between(0, 2);
   job.budgeted = stage_.chance(40);
   job.reuses_names = stage_.chance(50);
+  if (stage_.harsh) {
+    job.cpus = job.minimum = 1;
+    job.gpu = kWhole;
+    job.budgeted = true;
+  }
   stage_.log(job.name, " in ", job.queue, ": ", job.minimum, " of ", job.size, ", cpus ", job.cpus, ", gpu ",
              job.gpu, ", priority ", job.priority, job.budgeted ? ", budgeted" : "");
   live_.push_back(&job);
@@ -101,7 +109,7 @@ void Neighbours::tick() {
   for (const Job* job : live_) {
     if (stage_.chance(60)) tend(*job);
   }
-  if (stage_.chance(40)) count_budget();
+  if (stage_.chance(stage_.harsh ? 15 : 40)) count_budget();
 }
 
 void Neighbours::tend(const Job& job) {

@@ -37,11 +37,18 @@ std::string json_of(const ModelPod& pod) {
   auto member = [](bool present, std::string_view key, const absl::AlphaNum& text) {
     return present ? absl::StrCat(R"(,")", key, R"(":")", text, R"(")") : "";
   };
+  // The others are known by their gang, or by their name.
+  const std::string owner =
+      job.size > 1 || job.reuses_names
+          ? ""
+          : absl::Substitute(
+                R"(,"ownerReferences":[{"kind":"ReplicaSet","name":"$0","uid":"$0","controller":true}])",
+                job.name);
   const std::string metadata = absl::Substitute(
       R"("name":"$0","namespace":"default","uid":"$1","resourceVersion":"$2","creationTimestamp":"$3"$4,)"
       R"("labels":{"budgeted":"$5"$6},"annotations":{"job":"$7"$8})",
       pod.name, pod.uid, pod.version, kube::format_time(pod.created),
-      pod.grace_ends ? member(true, "deletionTimestamp", kube::format_time(*pod.grace_ends)) : "",
+      (pod.grace_ends ? member(true, "deletionTimestamp", kube::format_time(*pod.grace_ends)) : "") + owner,
       job.budgeted,
       member(!job.queue.empty(), "muster.scheduler/queue", job.queue) +
           member(job.size > 1, "muster.scheduler/gang", job.name),

@@ -3,13 +3,13 @@
 
 #include <memory>
 
-#include "scheduler/kube/clock.h"
+#include "test/faults/stage.h"
 
 namespace muster::faults {
 
 class ProcessClock final : public kube::Clock {
  public:
-  explicit ProcessClock(kube::Clock& world) : world_(world) {}
+  explicit ProcessClock(Stage& stage) : stage_(stage), world_(stage.clock) {}
 
   absl::Time now() const override { return world_.now(); }
   absl::Duration elapsed() const override { return world_.elapsed(); }
@@ -29,11 +29,17 @@ class ProcessClock final : public kube::Clock {
 
   void arm(Timer& timer, absl::Duration delay) {
     timer.armed = world_.after(delay, [this, &timer] {
-      if (elapsed() < thaws_at_) return arm(timer, thaws_at_ - elapsed());
+      if (elapsed() < thaws_at_) {
+        // What fell due meanwhile runs in any order, so a reply can come before the end of the Lease.
+        const absl::Duration shuffle =
+            stage_.harsh ? stage_.up_to(absl::Milliseconds(50)) : absl::ZeroDuration();
+        return arm(timer, thaws_at_ - elapsed() + shuffle);
+      }
       std::exchange(timer.callback, nullptr)();
     });
   }
 
+  Stage& stage_;
   kube::Clock& world_;
   absl::Duration thaws_at_;
 };

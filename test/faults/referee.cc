@@ -80,13 +80,23 @@ void Referee::check_eviction(const std::shared_ptr<const SentWrite>& write, cons
   purge.evictions.push_back(write);
 }
 
-void Referee::decided(const Plan& plan, const View& view, const Cluster& cluster) {
+void Referee::evicting(size_t /*victims*/) {
+  std::vector<Promise>& promises = promises_.emplace_back();
+  for (const auto& [uid, pod] : cluster_->pods()) {
+    if (pod->node == nullptr || !pod->bound_node.empty()) continue;
+    const std::vector<GpuId>& gpus = pod->reservation.gpus;
+    promises.push_back(
+        {pod->ref, pod->node->name.str(), gpus.empty() ? "" : absl::StrCat(gpus.front().number)});
+  }
+}
+
+void Referee::decided(const Plan& plan, const View& view) {
   for (const Start& start : plan.starts) {
     for (const Placement& placement : start.placements)
       stage_.expect(placed_.insert(placement.pod.uid).second, "placed twice at once: ", placement.pod.uid);
   }
-  for (const Preemption& preemption : plan.preemptions) {
-    check_need(preemption, view, cluster);
+  for (const auto& [preemption, promises] : std::views::zip(plan.preemptions, promises_)) {
+    check_need(preemption, view, promises);
     const auto purge = std::make_shared<Purge>(preemption);
     for (const Eviction& eviction : preemption.evictions) {
       condemned_.insert(eviction.pod.uid);
@@ -94,6 +104,7 @@ void Referee::decided(const Plan& plan, const View& view, const Cluster& cluster
     }
     check_budget(preemption, view);
   }
+  promises_.clear();
 }
 
 void Referee::settled(const Outcome& outcome) {
@@ -102,7 +113,7 @@ void Referee::settled(const Outcome& outcome) {
 }
 
 // If any one job kept its victims, a node of the gang's or its queue's limit would be overfull.
-void Referee::check_need(const Preemption& preemption, const View& view, const Cluster& cluster) {
+void Referee::check_need(const Preemption& preemption, const View& view, std::span<const Promise> promises) {
   auto model_of = [&](const PodRef& pod) { return view.objects.pod(pod.name, pod.uid); };
   auto victim_of = [&](const ModelPod* pod) {
     return std::ranges::contains(preemption.evictions, pod->uid, [](const Eviction& e) { return e.pod.uid; });
@@ -110,18 +121,9 @@ void Referee::check_need(const Preemption& preemption, const View& view, const C
   const Job& claimant = *model_of(preemption.nominations.front().pod)->job;
   std::vector<Tenant> staying = tenants(view);
   std::erase_if(staying, [](const Tenant& tenant) { return tenant.pod->grace_ends.has_value(); });
-  for (const auto& [uid, pod] : cluster.pods()) {
-    const ModelPod* model = model_of(pod->ref);
-    if (pod->node == nullptr || !pod->bound_node.empty() ||
-        std::ranges::contains(staying, model, &Tenant::pod))
-      continue;
-    const std::vector<GpuId>& gpus = pod->reservation.gpus;
-    staying.push_back({model, pod->node->name.str(), gpus.empty() ? "" : absl::StrCat(gpus.front().number)});
-  }
-  // The same cycle may have given the room to a better claim.
-  for (const Placement& nomination : preemption.nominations) {
-    const Node* held = cluster.find_pod(nomination.pod.uid)->node;
-    if (held == nullptr || held->name != nomination.node) return;
+  for (const auto& [pod, node, device] : promises) {
+    if (!std::ranges::contains(staying, model_of(pod), &Tenant::pod))
+      staying.push_back({model_of(pod), node, device});
   }
   for (const Eviction& eviction : preemption.evictions) {
     const Job* spared = model_of(eviction.pod)->job;

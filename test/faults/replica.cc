@@ -1,5 +1,7 @@
 #include "test/faults/replica.h"
 
+#include <absl/strings/str_join.h>
+
 #include "plugins/registry.h"
 
 namespace muster::faults {
@@ -7,6 +9,13 @@ namespace {
 
 constexpr int kMostCycles = 20'000;
 const Name kOwnName("muster");
+
+std::string holds_in(const Cluster& cluster) {
+  std::set<std::string> seats;
+  for (const Pod* pod : cluster.nominated())
+    seats.insert(absl::StrCat(" ", pod->ref.uid, pod->reserved ? "~" : "@", pod->node->name));
+  return absl::StrJoin(seats, "");
+}
 
 }  // namespace
 
@@ -16,7 +25,7 @@ Replica::Replica(Stage& stage, ApiModel& server, const Weather& weather, Setting
       server_(server),
       setting_(std::move(setting)),
       config_(std::move(config)),
-      clock_(stage.clock),
+      clock_(stage),
       network_(stage, clock_, server, weather,
                {std::bind_front(&Replica::note_write, this),
                 [this](const Sight& sight) { post([this, sight] { sight(seen_.objects); }); }}),
@@ -39,7 +48,8 @@ void Replica::lead() {
   stage_.log(setting_.identity, " leads");
   seen_.config = config_;
   engine_.emplace(policy_of(*config_, {kOwnName}), make_profiles(*config_),
-                  EngineOptions{.search_ration = setting_.search_ration});
+                  EngineOptions{.observer = &referee_, .search_ration = setting_.search_ration});
+  referee_.follow(engine_->cluster());
   binder_.emplace(fenced_, clock_, BinderOptions{.max_in_flight = setting_.max_in_flight},
                   [this](Outcome outcome) {
                     stage_.log(setting_.identity, " outcome ", std::to_underlying(outcome.kind), " ",
@@ -116,7 +126,9 @@ void Replica::run_engine() {
       for (const Eviction& eviction : preemption.evictions)
         stage_.log(setting_.identity, " condemns ", eviction.pod.uid, ": ", eviction.message);
     }
-    referee_.decided(plan, seen_, engine_->cluster());
+    if (std::string holds = stage_.verbose() ? holds_in(engine_->cluster()) : ""; holds != holds_)
+      stage_.log(setting_.identity, " holds room for", holds_ = std::move(holds));
+    referee_.decided(plan, seen_);
   }
   outbox_.emplace_back(std::move(plan), seen_);
   if (outbox_.size() == 1)

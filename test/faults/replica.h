@@ -64,8 +64,9 @@ class Replica {
   std::optional<Engine> engine_;
   bool cycling_ = false;
   int cycles_ = 0;
-  View seen_;       // By the engine.
-  View delivered_;  // By the last cycle that reached the binder.
+  std::string holds_;  // As last logged.
+  View seen_;          // By the engine.
+  View delivered_;     // By the last cycle that reached the binder.
   std::vector<kube::Callback> inbox_;
   kube::Handle engine_step_;
   std::deque<std::pair<Plan, View>> outbox_;

@@ -16,7 +16,8 @@ using Tally = std::map<std::string, int64_t, std::less<>>;
 
 class Stage {
  public:
-  Stage(uint64_t seed, Tally& tally, bool verbose) : random_(seed), tally_(tally), verbose_(verbose) {}
+  Stage(uint64_t seed, Tally& tally, bool verbose)
+      : harsh(seed % 8 == 5), random_(seed), tally_(tally), verbose_(verbose) {}
 
   // The standard's distributions differ between libraries, and a seed has to replay anywhere.
   int between(int least, int most) { return least + static_cast<int>(random_() % (most - least + 1)); }
@@ -36,6 +37,7 @@ class Stage {
   }
 
   void count(std::string_view what) { ++tally_[std::string(what)]; }
+  bool verbose() const { return verbose_; }
   void log(const auto&... parts) {
     if (verbose_) absl::StrAppend(&history, clock.elapsed(), " ", parts..., "\n");
   }
@@ -43,6 +45,8 @@ class Stage {
     if (!holds && fault.empty()) log("FAULT ", fault = absl::StrCat(parts...));
   }
 
+  // A harsh run crowds the cluster with small pods under a tight budget, and freezes its leaders for long.
+  const bool harsh;
   test::ManualClock clock;
   bool stormy = true;  // Faults are injected only then.
   std::string fault;   // The first guarantee that was broken.

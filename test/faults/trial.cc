@@ -64,7 +64,7 @@ class Trial {
   }
 
   void upset(Replica& replica) {
-    const int kind = stage_.between(0, 3);
+    const int kind = stage_.harsh && stage_.chance(70) ? 0 : stage_.between(0, 3);
     stage_.count(kind == 0 ? "fault: freeze" : kind == 1 ? "fault: SIGTERM" : "fault: SIGKILL");
     if (kind == 0) return replica.freeze(stage_.up_to(absl::Seconds(30)));
     kind == 1 ? replica.terminate() : replica.kill();
@@ -149,10 +149,12 @@ class Trial {
     return job.gpu == 0 ? room : std::min(room, (limit_of(*config_, job.queue) - use) / job.gpu);
   }
 
-  // After a refused Binding, a gang evicts nobody for up to an hour.
+  // A gang evicts nobody for a time after a refused Binding, or in a ring of evictions.
   bool anyone_is_barred() const {
     return std::ranges::any_of(leader()->cluster().pods(), [&](const auto& entry) {
-      return entry.second->waiting() && entry.second->evicts_from > stage_.clock.now() - kQuiet;
+      const Pod& pod = *entry.second;
+      return pod.waiting() && (pod.evicts_from > stage_.clock.now() - kQuiet ||
+                               (pod.reported && pod.reported->message.contains(kSitsOut)));
     });
   }
 
@@ -200,7 +202,7 @@ class Trial {
   }
 
   Stage& stage_;
-  const bool elects_ = stage_.chance(50);
+  const bool elects_ = stage_.chance(50) || stage_.harsh;
   const bool with_shares_ = stage_.chance(40);
   const bool reserves_ = stage_.chance(25);
   const int upsets_per_write_ = stage_.between(0, 4);  // In percent.

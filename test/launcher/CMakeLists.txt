@@ -1,1 +1,1 @@
-muster_library(muster_launcher muster_kube muster_test_paths Threads::Threads)
+muster_library(muster_launcher muster_kube muster_test_paths OpenSSL::SSL Threads::Threads)

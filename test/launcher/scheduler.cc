@@ -1,5 +1,6 @@
 #include "test/launcher/scheduler.h"
 
+#include <cstdlib>
 #include <format>
 #include <stdexcept>
 
@@ -7,7 +8,10 @@
 
 namespace muster::launcher {
 
-std::filesystem::path muster_program() { return in_build("muster"); }
+std::filesystem::path muster_program() {
+  const char* other = std::getenv("MUSTER_TEST_PROGRAM");
+  return other != nullptr ? other : in_build("muster");
+}
 
 Scheduler::Scheduler(ControlPlane& cluster, const SchedulerOptions& options) : admin_token_(cluster.token()) {
   const std::string kubeconfig =

@@ -19,6 +19,7 @@ struct SchedulerOptions {
   bool wait_until_ready = true;
 };
 
+// The one beside the tests, unless MUSTER_TEST_PROGRAM names another.
 std::filesystem::path muster_program();
 
 // Destroying it is a SIGKILL.
@@ -27,6 +28,7 @@ class Scheduler {
   Scheduler(ControlPlane& cluster, const SchedulerOptions& options);
 
   Process& process() { return *process_; }
+  std::uint16_t port() const { return port_; }
   std::string url() const;
 
   // Fetches one of its endpoints. The status is 0 if there was no answer. /metrics is sent the admin's

@@ -1,6 +1,5 @@
 #include "scheduler/server/https_server.h"
 
-#include <csignal>
 #include <format>
 #include <future>
 #include <memory>
@@ -9,9 +8,9 @@
 
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
-#include <openssl/ssl.h>
 
 #include "test/launcher/authority.h"
+#include "test/launcher/raw_client.h"
 
 namespace muster {
 namespace {
@@ -20,53 +19,9 @@ using namespace std::chrono_literals;
 using Catch::Matchers::ContainsSubstring;
 using Catch::Matchers::EndsWith;
 using Catch::Matchers::StartsWith;
+using launcher::RawClient;
 
 constexpr const char* kProbe = "GET /healthz HTTP/1.1\r\nConnection: close\r\n\r\n";
-
-// A client that sends exactly the bytes that it is given.
-class RawClient {
- public:
-  // Opens the TCP connection only.
-  explicit RawClient(const HttpsServer& server, const std::string& host = "127.0.0.1")
-      : socket_(BIO_new_connect(std::format("{}:{}", host, server.port()).c_str()), BIO_free) {
-    std::signal(SIGPIPE, SIG_IGN);
-    REQUIRE(BIO_do_connect(socket_.get()) == 1);
-  }
-
-  bool handshake(const std::string& trusted_file = "") {
-    const std::unique_ptr<SSL_CTX, void (*)(SSL_CTX*)> context(SSL_CTX_new(TLS_client_method()),
-                                                               SSL_CTX_free);
-    if (!trusted_file.empty()) {
-      REQUIRE(SSL_CTX_load_verify_file(context.get(), trusted_file.c_str()) == 1);
-      SSL_CTX_set_verify(context.get(), SSL_VERIFY_PEER, nullptr);
-    }
-    tls_.reset(SSL_new(context.get()));
-    BIO_up_ref(socket_.get());
-    SSL_set_bio(tls_.get(), socket_.get(), socket_.get());
-    return SSL_connect(tls_.get()) == 1;
-  }
-
-  RawClient& send(const std::string& bytes) {
-    if (!tls_) REQUIRE(handshake());
-    REQUIRE(SSL_write(tls_.get(), bytes.data(), static_cast<int>(bytes.size())) > 0);
-    return *this;
-  }
-
-  // Blocks until the server closes the connection.
-  std::string read_to_end() {
-    std::string text;
-    for (char piece[4096];;) {
-      const int size =
-          tls_ ? SSL_read(tls_.get(), piece, sizeof piece) : BIO_read(socket_.get(), piece, sizeof piece);
-      if (size <= 0) return text;
-      text.append(piece, size);
-    }
-  }
-
- private:
-  std::unique_ptr<BIO, int (*)(BIO*)> socket_;
-  std::unique_ptr<SSL, void (*)(SSL*)> tls_{nullptr, SSL_free};
-};
 
 void echo(const HttpsServer::Request& request, const HttpsServer::Reply& reply) {
   if (request.path == "/throw") throw std::runtime_error("the handler failed");
@@ -108,7 +63,7 @@ TEST_CASE("the handler sees well-formed requests, and the rest are refused") {
   };
   for (const auto& row : rows) {
     INFO(row.name);
-    CHECK_THAT(RawClient(server).send(row.request).read_to_end(),
+    CHECK_THAT(RawClient(server.port()).send(row.request).read_to_end(),
                StartsWith(std::string("HTTP/1.1 ") + row.status) && EndsWith(row.ending));
   }
 }
@@ -117,11 +72,11 @@ TEST_CASE("a reply may come later from another thread, and only the first counts
   Postponer postponer;
   HttpsServer server({}, postponer.handler());
   REQUIRE(server.start().ok());
-  RawClient patient(server);
+  RawClient patient(server.port());
   patient.send(std::string("GET /later HTTP/1.1\r\n\r\n") + kProbe);
   const HttpsServer::Reply reply = postponer.promise.get_future().get();
 
-  CHECK_THAT(RawClient(server).send(kProbe).read_to_end(), StartsWith("HTTP/1.1 200"));
+  CHECK_THAT(RawClient(server.port()).send(kProbe).read_to_end(), StartsWith("HTTP/1.1 200"));
   reply(403, "text/html", "first");
   reply(500, "text/plain", "second");
   CHECK_THAT(patient.read_to_end(), StartsWith("HTTP/1.1 403") && ContainsSubstring("text/html") &&
@@ -133,7 +88,7 @@ TEST_CASE("a reply may outlive the server") {
   Postponer postponer;
   auto server = std::make_unique<HttpsServer>(HttpsServer::Options{}, postponer.handler());
   REQUIRE(server->start().ok());
-  RawClient client(*server);
+  RawClient client(server->port());
   client.send("GET /later HTTP/1.1\r\n\r\n");
   const HttpsServer::Reply reply = postponer.promise.get_future().get();
   server.reset();
@@ -145,10 +100,10 @@ TEST_CASE("every step has a deadline") {
   Postponer postponer;
   HttpsServer server({.timeout = 2s}, postponer.handler());
   REQUIRE(server.start().ok());
-  RawClient silent(server);
-  RawClient unfinished(server);
+  RawClient silent(server.port());
+  RawClient unfinished(server.port());
   unfinished.send("GET / HT");
-  RawClient unanswered(server);
+  RawClient unanswered(server.port());
   unanswered.send("GET /later HTTP/1.1\r\n\r\n");
 
   CHECK(silent.read_to_end().empty());
@@ -160,13 +115,13 @@ TEST_CASE("a full server drops its quietest client, but not one that it owes a r
   Postponer postponer;
   HttpsServer server({.timeout = 1h, .max_connections = 3}, postponer.handler());
   REQUIRE(server.start().ok());
-  RawClient owed(server);
+  RawClient owed(server.port());
   owed.send("GET /later HTTP/1.1\r\nConnection: close\r\n\r\n");
   const HttpsServer::Reply reply = postponer.promise.get_future().get();
-  RawClient quietest(server);
-  RawClient quiet(server);
+  RawClient quietest(server.port());
+  RawClient quiet(server.port());
 
-  CHECK_THAT(RawClient(server).send(kProbe).read_to_end(), StartsWith("HTTP/1.1 200"));
+  CHECK_THAT(RawClient(server.port()).send(kProbe).read_to_end(), StartsWith("HTTP/1.1 200"));
   CHECK(quietest.read_to_end().empty());
   CHECK_THAT(quiet.send(kProbe).read_to_end(), StartsWith("HTTP/1.1 200"));
   reply(200, "text/plain", "worth the wait");
@@ -180,8 +135,8 @@ TEST_CASE("the server presents the certificate that it is given") {
   HttpsServer self_signed({}, echo);
   REQUIRE(given.start().ok());
   REQUIRE(self_signed.start().ok());
-  CHECK(RawClient(given).handshake(authority.certificate()));
-  CHECK_FALSE(RawClient(self_signed).handshake(authority.certificate()));
+  CHECK(RawClient(given.port()).handshake(authority.certificate()));
+  CHECK_FALSE(RawClient(self_signed.port()).handshake(authority.certificate()));
 }
 
 TEST_CASE("PEM files may be saved as Windows editors save them") {
@@ -195,7 +150,7 @@ TEST_CASE("PEM files may be saved as Windows editors save them") {
   };
   HttpsServer server({.certificate_file = resave(pair.certificate), .key_file = resave(pair.key)}, echo);
   REQUIRE(server.start() == absl::OkStatus());
-  CHECK(RawClient(server).handshake(authority.certificate()));
+  CHECK(RawClient(server.port()).handshake(authority.certificate()));
 }
 
 TEST_CASE("the server listens on IPv6") {
@@ -203,7 +158,7 @@ TEST_CASE("the server listens on IPv6") {
   const absl::Status status = server.start();
   if (absl::IsUnavailable(status)) SKIP("this machine has no IPv6 loopback: " << status);
   REQUIRE(status.ok());
-  CHECK_THAT(RawClient(server, "[::1]").send(kProbe).read_to_end(), StartsWith("HTTP/1.1 200"));
+  CHECK_THAT(RawClient(server.port(), "[::1]").send(kProbe).read_to_end(), StartsWith("HTTP/1.1 200"));
 }
 
 TEST_CASE("a server that cannot start says why") {

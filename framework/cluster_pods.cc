@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
-#include <absl/strings/strip.h>
+#include <absl/strings/str_split.h>
 
 #include "framework/cluster.h"
 
@@ -23,12 +23,14 @@ void keep_grants(const Pod& running, PodInfo& edited) {
   edited.shape = std::move(shape);
 }
 
-// A pod can give up its protection, but it can neither gain any nor carry it to another queue's quota.
+// A pod can give up its protection, but it can neither gain any nor leave its queue's books.
 void hold_to_admission(PodInfo& pod) {
-  std::string_view queue = pod.admitted_as.text();
-  if (!absl::ConsumePrefix(&queue, kProtectedIn)) pod.preemptible = true;
-  if (pod.preemptible) return;
-  pod.queue_name = Name(queue);
+  const std::string_view terms = pod.admitted_as.text();
+  if (!terms.starts_with(kProtectedIn)) pod.preemptible = true;
+  const std::pair<std::string_view, std::string_view> parts =
+      absl::StrSplit(terms, absl::MaxSplits(" in ", 1));
+  if (parts.second.empty()) return;
+  pod.queue_name = Name(parts.second);
   pod.queue_is_default = false;
 }
 
@@ -42,6 +44,11 @@ bool Cluster::absorb(Pod& pod, const PodInfo& info) {
   if (confirmed) {
     pod.bound_node = info.bound_node;
     pod.bound_at = info.bound_at;
+    pod.admitted_as = info.admitted_as;
+    if (!info.admitted_as.empty() && pod.queue != nullptr && pod.queue->name == info.queue_name) {
+      pod.queue_name = info.queue_name;
+      pod.queue_is_default = info.queue_is_default;
+    }
     news_.announce(bound_pods_changed_);
   }
   // A pod that shows the nomination that it was given has nothing new to think about.

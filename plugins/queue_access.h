@@ -19,7 +19,7 @@ struct QueueAccess final : Admit, Reserve {
                Reservation& reservation) const override {
     if (pod.queue == nullptr || (!pod.queue->is_restricted() && pod.admitted_as.empty())) return;
     reservation.annotations[std::string(kAdmittedAnnotation)] =
-        pod.preemptible ? "preemptible" : absl::StrCat(kProtectedIn, pod.queue->name);
+        absl::StrCat(pod.preemptible ? "preemptible in " : kProtectedIn, pod.queue->name);
   }
 
   std::optional<Wait> admit(const Cluster& cluster, std::span<Pod* const> pods,

@@ -33,6 +33,12 @@ class GpuReservations::Keeper {
   }
 
   void set_pod(const PodInfo& pod) {
+    // A tenant's edit does not move its running pod to another device, or off its own.
+    const auto seen = pods_.find(pod.ref.uid);
+    if (seen != pods_.end() && seen->second.admitted && pod.phase == PodInfo::Phase::kLive) {
+      for (const NodeGpu& gpu : seen->second.gpus) device(gpu).see_sharer(pod);
+      return;
+    }
     if (pod.keeps_gpu) return set_reservation(pod);
     if (pod.shape->share.devices == 0 || pod.phase != PodInfo::Phase::kLive) return remove_pod(pod.ref.uid);
     Known& known = pods_[pod.ref.uid];
@@ -41,6 +47,7 @@ class GpuReservations::Keeper {
       return;
     }
     known.bound = true;
+    known.admitted = !pod.admitted_as.empty();
     move(pod.ref.uid, known, numbered(pod.bound_node, pod.gpus));
     for (const NodeGpu& gpu : known.gpus) device(gpu).see_sharer(pod);
     stop_awaiting(pod.ref.uid);
@@ -93,6 +100,7 @@ class GpuReservations::Keeper {
   struct Known {
     std::vector<NodeGpu> gpus;
     bool bound = false;
+    bool admitted = false;
     bool reserves = false;
   };
 

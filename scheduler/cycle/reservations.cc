@@ -44,6 +44,11 @@ double size_of(const Cluster& cluster, const Gang* gang, std::span<const Seat> s
   return dominant_share(load, cluster.nodes().capacity());
 }
 
+// Half of the seats, since an elastic gang may start with smaller members than it held room for.
+double size_once_started(const Cluster& cluster, const Gang* gang, std::span<const Seat> seats) {
+  return (size_of(cluster, gang) + size_of(cluster, gang, seats)) / 2;
+}
+
 std::optional<Forecast> forecast_at(const Workbench& bench, Transaction& transaction, Roster& roster,
                                     std::span<const Seat> seats) {
   for (const Seat& seat : seats) roster.pins[seat.pod] = seat.node;
@@ -66,20 +71,23 @@ void Reservations::note_loss(Gang& gang, absl::Time now) {
   losses.retakes_from = now + kDisplacesAgainAfter * (1 << std::min(2 * losses.count++, kMostDoublings));
 }
 
+void Reservations::end_hold(Cluster& cluster, const Hold& hold, absl::Time now) {
+  Gang* gang = cluster.find_gang(hold.gang);
+  if (gang != nullptr) note_loss(*gang, now);
+  if (!hold.tenant.empty() && size_of(cluster, gang) < hold.size_once_started)
+    idle_holds_.charge(hold.tenant, now - hold.began, now);
+}
+
 bool Reservations::tidy(Cluster& cluster, absl::Time now) {
   const size_t before = holds_.size();
   std::erase_if(holds_, [&](const Hold& hold) {
     if (first_reserved(cluster, hold.gang) != nullptr) return false;
-    Gang* gang = cluster.find_gang(hold.gang);
-    if (gang != nullptr) note_loss(*gang, now);
-    // Half, since an elastic gang may start with smaller members than it held room for.
-    if (!hold.tenant.empty() && size_of(cluster, gang) < hold.size / 2)
-      idle_holds_.charge(hold.tenant, now - hold.began, now);
+    end_hold(cluster, hold, now);
     return true;
   });
   while (std::ssize(holds_) > cluster.policy().sharing.max_reservations) {
     for (const Seat& seat : reserved_seats(cluster, holds_.back().gang)) cluster.release(*seat.pod);
-    note_loss(*cluster.find_gang(holds_.back().gang), now);
+    end_hold(cluster, holds_.back(), now);
     holds_.pop_back();
   }
   if (holds_.size() < before) {
@@ -232,14 +240,15 @@ std::vector<Seat> Reservations::begin_hold(const Workbench& bench, Transaction& 
   passed.append_range(later);
   std::vector<Seat> seats = std::exchange(forecast->seats, {});
   const Pod& first = *roster.ready.front().pod;
-  holds_.insert(holds_.begin() + rank, {.gang = roster.gang->id,
-                                        .forecast = *forecast,
-                                        .fewest_awaited = forecast->awaited.size(),
-                                        .gained = bench.now,
-                                        .surveyed = bench.now,
-                                        .began = bench.now,
-                                        .tenant = first.queue->is_restricted() ? first.ref.ns : Name(),
-                                        .size = size_of(bench.cluster, roster.gang, seats)});
+  holds_.insert(holds_.begin() + rank,
+                {.gang = roster.gang->id,
+                 .forecast = *forecast,
+                 .fewest_awaited = forecast->awaited.size(),
+                 .gained = bench.now,
+                 .surveyed = bench.now,
+                 .began = bench.now,
+                 .tenant = first.queue->is_restricted() ? first.ref.ns : Name(),
+                 .size_once_started = size_once_started(bench.cluster, roster.gang, seats)});
   forecast_is_new_ = true;
   roster.wake_at(bench.now + kSurveyPeriod);
   return seats;
@@ -274,7 +283,8 @@ std::vector<Seat> Reservations::continue_hold(const Workbench& bench, Transactio
   forecast_is_new_ = forecast_is_new_ || best->last_end > hold.forecast.last_end;
   std::vector<Seat> seats = std::exchange(best->seats, {});
   hold.forecast = *std::move(best);
-  hold.size = std::max(hold.size, size_of(bench.cluster, roster.gang, seats));
+  hold.size_once_started =
+      std::max(hold.size_once_started, size_once_started(bench.cluster, roster.gang, seats));
   return seats;
 }
 

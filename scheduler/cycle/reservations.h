@@ -45,8 +45,8 @@ class Reservations {
     absl::Time gained;    // When it last came closer to starting.
     absl::Time surveyed;  // When all nodes were last considered.
     absl::Time began;
-    Name tenant;      // The gang's namespace, if its queue is restricted.
-    double size = 0;  // The largest part of the cluster that the gang has had and held.
+    Name tenant;                   // The gang's namespace, if its queue is restricted.
+    double size_once_started = 0;  // A gang that ends with less of the cluster has held room for nothing.
   };
 
   struct Losses {
@@ -55,6 +55,7 @@ class Reservations {
   };
 
   void note_loss(Gang& gang, absl::Time now);
+  void end_hold(Cluster& cluster, const Hold& hold, absl::Time now);
   std::vector<Seat> begin_hold(const Workbench& bench, Transaction& transaction, Roster& roster,
                                std::vector<Seat>& passed, DeadEnds& dead_ends);
   std::vector<Seat> continue_hold(const Workbench& bench, Transaction& transaction, Roster& roster,

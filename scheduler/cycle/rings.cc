@@ -31,7 +31,6 @@ void Rings::took(const Pod& pod, absl::Time now) {
     sweep_at_ = 2 * records_.size() + 64;
   }
   Record& record = records_[job_of(pod)];
-  if (record.stale(now)) record = {};
   record.took_at = now;
   record.has_room = true;
 }
@@ -40,7 +39,10 @@ void Rings::lost(const Pod& pod, absl::Time now) {
   const auto found = records_.find(job_of(pod));
   if (found == records_.end() || found->second.stale(now)) return;
   Record& record = found->second;
-  if (!std::exchange(record.has_room, false) || ++record.losses <= kFreeLosses) return;
+  if (!std::exchange(record.has_room, false)) return;
+  if (std::max(std::exchange(record.lost_at, now), record.evicts_from) + kRoundRememberedFor < now)
+    record.losses = 0;
+  if (++record.losses <= kFreeLosses) return;
   record.evicts_from =
       now + absl::Minutes(1 << (2 * std::min(record.losses - kFreeLosses, kMostQuadruplings)));
 }

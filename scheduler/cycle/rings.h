@@ -28,6 +28,7 @@ class Rings {
   using Job = std::tuple<Name, std::string>;
   struct Record {
     absl::Time took_at;
+    absl::Time lost_at;
     bool has_room = false;
     int losses = 0;
     absl::Time evicts_from = absl::InfinitePast();

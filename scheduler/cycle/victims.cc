@@ -189,10 +189,16 @@ const VictimGroup* VictimRules::group_of(Pod& pod) {
 void VictimRules::fill(VictimGroup& group, Pod& first) {
   // Or else one small member would let a tenant's gang keep any amount of another team's quota.
   const bool each_for_itself = first.queue->is_restricted() && ground_for(first) == Ground::kQuota;
+  const absl::Duration min_runtime = first.queue->min_runtime.value_or(absl::ZeroDuration());
+  auto stands_apart = [&](const Pod& pod) {
+    const bool latecomer =
+        pod.bound_at > first.bound_at + min_runtime && pod.bound_at + min_runtime > bench_.now;
+    return !pod.preemptible || is_beyond_reclaim(pod) || (latecomer && min_runtime > absl::ZeroDuration());
+  };
   std::vector<Pod*> pods;
   for (Pod* pod : first.gang->members) {
     if (pod->node == nullptr || pod->leaving() || pod->nominated != first.nominated) continue;
-    if (each_for_itself && !pod->nominated && (!pod->preemptible || is_beyond_reclaim(*pod))) continue;
+    if (each_for_itself && !pod->nominated && stands_apart(*pod)) continue;
     if (may_go(*pod)) {
       pods.push_back(pod);
     } else {

@@ -104,6 +104,17 @@ TEST_CASE("a reservation pod outlives a binding that the watch has yet to show")
   CHECK(test.transport.open("DELETE").request.body == R"({"preconditions":{"uid":"r"}})");
 }
 
+TEST_CASE("a tenant's edit of its sharer does not free the GPU that it runs on") {
+  PodInfo running = sharer("s", "n");
+  running.admitted_as = Name("preemptible in q");
+  Keeping test({reservation(), running});
+  test.hear(Set<PodInfo>{testing::pod("s").on("n")});
+  test.clock.advance(absl::Hours(1));
+  CHECK(test.deletions() == 0);
+  test.hear(Remove<PodInfo>{running});
+  CHECK(test.deletions() == 1);
+}
+
 TEST_CASE("a pod whose deletion may yet land is given to no sharer") {
   Keeping test({reservation()});
   test.transport.open("DELETE").lose_reply();

@@ -22,7 +22,7 @@ TEST_CASE_METHOD(Scenario,
     return api.get(pod_path(name))["metadata"]["annotations"]["muster.scheduler/admitted-as"].as_string();
   };
   CHECK(terms_of("service") == "protected in guest");
-  CHECK(terms_of("borrower") == "preemptible");
+  CHECK(terms_of("borrower") == "preemptible in guest");
 
   api.patch(pod_path("borrower"),
             parse_json(R"({"metadata": {"labels": {"muster.scheduler/preemptible": "false"}}})"));

@@ -5,18 +5,37 @@
 
 namespace muster::testing {
 
-TEST_CASE("a job that keeps losing what it evicts for is paused, unless its quota covers it") {
-  World world({.queues = {queue("a", "gpu=1"), queue("b", "gpu=2")}});
-  world.add(node("n", "gpu=2"));
-  int made = 0;
-  auto add = [&](const char* job, const char* requests, const char* queue_name, int priority) {
+namespace {
+
+struct Rivals {
+  Rivals() { world.add(node("n", "gpu=2")); }
+
+  std::string add(const char* job, const char* requests, const char* queue_name, int priority) {
     std::string name = absl::StrCat(job, "-", ++made);
     world.add(pod(name, requests).queue(queue_name).rank(priority).owned_by(job));
     world.run();
     world.finish_evictions();
     world.run();
     return name;
-  };
+  }
+
+  World world{{.queues = {queue("a", "gpu=1"), queue("b", "gpu=2")}}};
+  int made = 0;
+};
+
+}  // namespace
+
+TEST_CASE_METHOD(Rivals, "a job that often evicts and seldom loses is never paused") {
+  for (int round = 0; round < 20; ++round) {
+    const std::string covered = add("covered", "gpu=1", "a", 0);
+    const std::string greedy = add("greedy", "gpu=2", "a", 9);
+    REQUIRE(world.evicted.contains(covered));
+    world.remove(round % 3 == 0 ? add("owner", "gpu=2", "b", 0) : greedy);
+    world.wait(round % 3 == 0 ? absl::Minutes(1) : absl::Minutes(40));
+  }
+}
+
+TEST_CASE_METHOD(Rivals, "a job that keeps losing what it evicts for is paused, unless its quota covers it") {
   for (int round = 0; round < 3; ++round) {
     const std::string covered = add("covered", "gpu=1", "a", 0);
     const std::string greedy = add("greedy", "gpu=2", "a", 9);

@@ -95,7 +95,10 @@ TEST_CASE_METHOD(TwoTenants, "no key lets a tenant keep another's quota") {
   SECTION("protection that is carried to another queue, to free the quota for more") {
     world.add(service);
     world.run();
-    world.edit("service", [](PodInfo& info) { info.queue_name = Name("spare"); });
+    world.edit("service", [](PodInfo& info) {
+      info.queue_name = Name(GENERATE("spare", "undeclared"));
+      info.preemptible = GENERATE(false, true);
+    });
     world.add(PodBuilder(borrower).pinned());
     CHECK(world.run().empty());
   }
@@ -103,6 +106,16 @@ TEST_CASE_METHOD(TwoTenants, "no key lets a tenant keep another's quota") {
     world.add(pod("service", "gpu=1").in("guest").gang("g", 1).pinned());
     world.run();
     world.add(pod("borrower", "gpu=7").in("guest").gang("g", 1));
+    world.run();
+    world.edit("borrower", [](PodInfo& info) { info.min_members = 2; });
+  }
+  SECTION("a member that is made anew within each minimum run time") {
+    Config patient = config();
+    patient.queues[1].min_runtime = absl::Hours(1);
+    world.configure(patient);
+    world.add(pod("borrower", "gpu=7").in("guest").gang("g", 1));
+    world.wait(absl::Hours(2));
+    world.add(pod("service", "gpu=1").in("guest").gang("g", 2));
     world.run();
     world.edit("borrower", [](PodInfo& info) { info.min_members = 2; });
   }
@@ -144,6 +157,21 @@ TEST_CASE_METHOD(TwoTenants,
     world.run();
   }
   CHECK(held == std::vector<bool>{true, true, starts, true, true, starts});
+}
+
+TEST_CASE_METHOD(TwoTenants, "running members do not hide a hold that comes to nothing") {
+  world.add(pod("owner", "gpu=2").in("vision"), pod("running", "gpu=5").in("guest").gang("g", 1));
+  world.run();
+  std::vector<bool> held;
+  for (int round = 0; round < 3; ++round) {
+    const std::string name = absl::StrCat("more", round);
+    world.add(pod(name, "gpu=3").in("guest").gang("g", 2));
+    world.wait(absl::Hours(13));
+    held.push_back(world.why(name).contains(kHoldsRoom));
+    world.remove(name);
+    world.run();
+  }
+  CHECK(held == std::vector<bool>{true, true, false});
 }
 
 }  // namespace muster::testing

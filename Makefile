@@ -5,6 +5,7 @@ ENV := $(CACHE)/env-$(firstword $(shell cksum environment.yml))
 OLDEST := $(CACHE)/oldest-$(firstword $(shell cksum test/launcher/oldest-kubernetes.yml))
 BUILD ?= build
 BUILD_TYPE ?= Release
+UNIT_FILES ?= 8
 CONDA ?= $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))))
 
 export PATH := $(ENV)/bin:$(PATH)
@@ -110,7 +111,8 @@ CONFIGURE = env cmake --fresh -S . -B $(@D) -G Ninja --log-level=WARNING -DCMAKE
   -DCMAKE_CXX_COMPILER_LAUNCHER=$(ENV)/bin/ccache -DCMAKE_LINKER_TYPE=MOLD
 
 $(BUILD)/build.ninja: $(ENV)/.ready
-	@$(CONFIGURE) -DCMAKE_BUILD_TYPE=$(BUILD_TYPE) -DCMAKE_CXX_COMPILER=$(ENV)/bin/x86_64-conda-linux-gnu-g++
+	@$(CONFIGURE) -DCMAKE_BUILD_TYPE=$(BUILD_TYPE) -DCMAKE_CXX_COMPILER=$(ENV)/bin/x86_64-conda-linux-gnu-g++ \
+	  -DMUSTER_UNIT_FILES=$(UNIT_FILES)
 
 # Only the fuzzers run long enough to repay optimizing.
 $(BUILD)-%/build.ninja: $(ENV)/.ready

@@ -18,9 +18,9 @@ void GracePeriods::hear(Cluster& cluster, News& news, absl::Time now) {
 
 void GracePeriods::update(Cluster& cluster, GangId id, News& news, absl::Time now) {
   lapsed_.erase(id);
+  if (const auto entry = entries_.extract(id)) running_.erase({entry.mapped(), id});
   Gang* gang = cluster.find_gang(id);
   if (gang == nullptr || gang->name.empty()) return;
-  if (gang->short_since) running_.erase({*gang->short_since, id});
 
   // Planned members do not count, or a binding that is always refused would keep restarting the clock.
   const Census census = take_census(*gang);
@@ -41,6 +41,7 @@ void GracePeriods::update(Cluster& cluster, GangId id, News& news, absl::Time no
     }
   } else if (is_short) {
     running_.emplace(*gang->short_since, id);
+    entries_[id] = *gang->short_since;
   }
 }
 

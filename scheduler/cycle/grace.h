@@ -5,6 +5,7 @@
 #include <set>
 #include <utility>
 
+#include <absl/container/flat_hash_map.h>
 #include <absl/time/time.h>
 
 #include "framework/cluster.h"
@@ -22,7 +23,8 @@ class GracePeriods {
  private:
   void update(Cluster& cluster, GangId id, News& news, absl::Time now);
 
-  std::set<std::pair<absl::Time, GangId>> running_;  // By when each fell short. Some have since gone.
+  std::set<std::pair<absl::Time, GangId>> running_;  // By when each fell short.
+  absl::flat_hash_map<GangId, absl::Time> entries_;  // Finds the entry of a gang that has gone.
   std::set<GangId> lapsed_;
 };
 

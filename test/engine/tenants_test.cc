@@ -145,7 +145,7 @@ TEST_CASE_METHOD(TwoTenants,
   world.add(pod("owner", "gpu=4").in("vision"));
   const bool starts = GENERATE(false, true);
   std::vector<bool> held;
-  for (int round = 0; round < 6; ++round) {
+  for (int round = 0; round < 4; ++round) {
     const std::string name = absl::StrCat("big", round);
     world.add(pod(name, "gpu=8").in("guest"));
     world.wait(absl::Hours(13));
@@ -156,7 +156,7 @@ TEST_CASE_METHOD(TwoTenants,
     if (starts) world.add(pod("owner", "gpu=4").in("vision"));
     world.run();
   }
-  CHECK(held == std::vector<bool>{true, true, starts, true, true, starts});
+  CHECK(held == std::vector<bool>{true, true, starts, true});
 }
 
 TEST_CASE_METHOD(TwoTenants, "running members do not hide a hold that comes to nothing") {

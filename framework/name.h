@@ -27,7 +27,8 @@ class Name {
   }
 
   bool empty() const { return entry_ == nullptr; }
-  std::string_view text() const { return empty() ? std::string_view() : entry_->text; }
+  // Never null, since abseil hands it to memcpy.
+  std::string_view text() const { return empty() ? "" : std::string_view(entry_->text); }
   std::string str() const { return std::string(text()); }
 
   friend bool operator==(const Name& a, const Name& b) { return a.entry_ == b.entry_; }

@@ -89,7 +89,7 @@ TEST_CASE("what is simulated is limited in size", "[.large]") {
       {"JSON", 4096 * kMiB, "limit of 4096 MiB",
        [](size_t n) { return run_on(kSimulate, kJsonNode + "?", n); }, 4608 * kMiB, "file:1:"},
       {"YAML", 2000 * kMiB, "limit of 2000 MiB",
-       [](size_t n) { return run_on(kSimulate, kYamlNode + "]\n", n); }, 2560 * kMiB, "file:"},
+       [](size_t n) { return run_on(kSimulate, kYamlNode + "]\n", n); }, 4608 * kMiB, "file:"},
       {"CSV", 1024 * kMiB, "limit of 1024 MiB", [](size_t n) { return run_on(with_trace(), "name\n", n); },
        1536 * kMiB, "file:"},
   });

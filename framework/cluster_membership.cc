@@ -49,8 +49,10 @@ void Cluster::join(Pod& pod) {
     wake(pod.gang);
     queue_name = named_queue(pod);
     if (queue_name.empty()) queue_name = pod.queue_is_default ? pod.queue_name : pod.ref.ns;
+    // A tenant's pod cannot leave the queue where it started, so it is moved if that is renamed or removed.
+    const bool stranded = !pod.admitted_as.empty() && !is_declared(*this, queue_name);
     // No turn admits a pod that is relabelled on its node, or created there.
-    if (!pod.bound_node.empty() && is_closed(*this, queue_name, pod.ref.ns))
+    if (!pod.bound_node.empty() && (stranded || is_closed(*this, queue_name, pod.ref.ns)))
       queue_name = home_queue(pod.ref.ns);
   } else {
     pod.gang = nullptr;

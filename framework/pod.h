@@ -30,8 +30,8 @@ inline const Name kGangLabel{"muster.scheduler/gang"};
 inline const Name kQueueLabel{"muster.scheduler/queue"};
 inline const Name kShardLabel{"muster.scheduler/shard"};
 inline constexpr std::string_view kMinMembersAnnotation = "muster.scheduler/min-members";
-// Written with the Binding, in a queue that is restricted to namespaces: `preemptible`, or the prefix and a
-// queue's name.
+// Written with the Binding, in a queue that is restricted to namespaces: `preemptible in QUEUE`, or the same
+// with this prefix.
 inline constexpr std::string_view kAdmittedAnnotation = "muster.scheduler/admitted-as";
 inline constexpr std::string_view kProtectedIn = "protected in ";
 
@@ -165,6 +165,10 @@ struct Reservation {
   std::vector<CardGrant> cards;
   Name bound_by;  // The URL of the extender that binds the pod, if one does.
 
+  Name admitted_as() const {
+    const auto terms = annotations.find(std::string(kAdmittedAnnotation));
+    return terms != annotations.end() ? Name(terms->second) : Name();
+  }
   bool operator==(const Reservation&) const = default;
 };
 

@@ -33,20 +33,23 @@ Pod* first_reserved(const Cluster& cluster, GangId id) {
   return found != gang->members.end() ? *found : nullptr;
 }
 
-// The part of the cluster that the gang has or has cleared, with `seats` on top.
-double size_of(const Cluster& cluster, const Gang* gang, std::span<const Seat> seats = {}) {
-  if (gang == nullptr) return 0;
+// What the gang has, or has cleared.
+Load load_of(const Gang* gang) {
   Load load;
-  for (const Pod* pod : gang->members) {
+  for (const Pod* pod : gang != nullptr ? gang->members : std::span<Pod* const>()) {
     if (pod->node != nullptr && !pod->reserved) load.add(pod->load());
   }
-  for (const Seat& seat : seats) load.add(seat.pod->load());
-  return dominant_share(load, cluster.nodes().capacity());
+  return load;
 }
 
-// Half of the seats, since an elastic gang may start with smaller members than it held room for.
-double size_once_started(const Cluster& cluster, const Gang* gang, std::span<const Seat> seats) {
-  return (size_of(cluster, gang) + size_of(cluster, gang, seats)) / 2;
+// Half of the seats count, since an elastic gang may start with smaller members than it held room for.
+Load raised_goal(Load goal, const Gang* gang, std::span<const Seat> seats) {
+  const Load has = load_of(gang);
+  Load held;
+  for (const Seat& seat : seats) held.add(seat.pod->load());
+  for (const auto& [resource, amount] : held)
+    goal.set(resource, std::max(goal[resource], has[resource] + Exact::billionths(amount.billionths() / 2)));
+  return goal;
 }
 
 std::optional<Forecast> forecast_at(const Workbench& bench, Transaction& transaction, Roster& roster,
@@ -74,7 +77,9 @@ void Reservations::note_loss(Gang& gang, absl::Time now) {
 void Reservations::end_hold(Cluster& cluster, const Hold& hold, absl::Time now) {
   Gang* gang = cluster.find_gang(hold.gang);
   if (gang != nullptr) note_loss(*gang, now);
-  if (!hold.tenant.empty() && size_of(cluster, gang) < hold.size_once_started)
+  const Load has = load_of(gang);
+  auto is_missed = [&](const auto& goal) { return has[goal.first] < goal.second; };
+  if (!hold.tenant.empty() && std::ranges::any_of(hold.goal, is_missed))
     idle_holds_.charge(hold.tenant, now - hold.began, now);
 }
 
@@ -240,15 +245,14 @@ std::vector<Seat> Reservations::begin_hold(const Workbench& bench, Transaction& 
   passed.append_range(later);
   std::vector<Seat> seats = std::exchange(forecast->seats, {});
   const Pod& first = *roster.ready.front().pod;
-  holds_.insert(holds_.begin() + rank,
-                {.gang = roster.gang->id,
-                 .forecast = *forecast,
-                 .fewest_awaited = forecast->awaited.size(),
-                 .gained = bench.now,
-                 .surveyed = bench.now,
-                 .began = bench.now,
-                 .tenant = first.queue->is_restricted() ? first.ref.ns : Name(),
-                 .size_once_started = size_once_started(bench.cluster, roster.gang, seats)});
+  holds_.insert(holds_.begin() + rank, {.gang = roster.gang->id,
+                                        .forecast = *forecast,
+                                        .fewest_awaited = forecast->awaited.size(),
+                                        .gained = bench.now,
+                                        .surveyed = bench.now,
+                                        .began = bench.now,
+                                        .tenant = first.queue->is_restricted() ? first.ref.ns : Name(),
+                                        .goal = raised_goal({}, roster.gang, seats)});
   forecast_is_new_ = true;
   roster.wake_at(bench.now + kSurveyPeriod);
   return seats;
@@ -283,8 +287,7 @@ std::vector<Seat> Reservations::continue_hold(const Workbench& bench, Transactio
   forecast_is_new_ = forecast_is_new_ || best->last_end > hold.forecast.last_end;
   std::vector<Seat> seats = std::exchange(best->seats, {});
   hold.forecast = *std::move(best);
-  hold.size_once_started =
-      std::max(hold.size_once_started, size_once_started(bench.cluster, roster.gang, seats));
+  hold.goal = raised_goal(hold.goal, roster.gang, seats);
   return seats;
 }
 

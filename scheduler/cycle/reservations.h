@@ -45,8 +45,8 @@ class Reservations {
     absl::Time gained;    // When it last came closer to starting.
     absl::Time surveyed;  // When all nodes were last considered.
     absl::Time began;
-    Name tenant;                   // The gang's namespace, if its queue is restricted.
-    double size_once_started = 0;  // A gang that ends with less of the cluster has held room for nothing.
+    Name tenant;  // The gang's namespace, if its queue is restricted.
+    Load goal;    // A gang that ends with less has held room for nothing.
   };
 
   struct Losses {

@@ -190,10 +190,14 @@ void VictimRules::fill(VictimGroup& group, Pod& first) {
   // Or else one small member would let a tenant's gang keep any amount of another team's quota.
   const bool each_for_itself = first.queue->is_restricted() && ground_for(first) == Ground::kQuota;
   const absl::Duration min_runtime = first.queue->min_runtime.value_or(absl::ZeroDuration());
+  absl::Time late_from = absl::InfiniteFuture();
+  for (const Pod* pod : first.gang->members) {
+    if (min_runtime > absl::ZeroDuration() && !pod->bound_node.empty())
+      late_from = std::min(late_from, pod->bound_at + min_runtime);
+  }
   auto stands_apart = [&](const Pod& pod) {
-    const bool latecomer =
-        pod.bound_at > first.bound_at + min_runtime && pod.bound_at + min_runtime > bench_.now;
-    return !pod.preemptible || is_beyond_reclaim(pod) || (latecomer && min_runtime > absl::ZeroDuration());
+    const bool latecomer = pod.bound_at > late_from && pod.bound_at + min_runtime > bench_.now;
+    return latecomer || !pod.preemptible || is_beyond_reclaim(pod);
   };
   std::vector<Pod*> pods;
   for (Pod* pod : first.gang->members) {

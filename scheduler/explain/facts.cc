@@ -71,6 +71,7 @@ PodInfo as_it_stands(const Pod& pod, absl::Time now) {
     info.bound_at = now;
     info.gpus = pod.held_gpus();
     info.cards = pod.held_cards();
+    info.admitted_as = pod.reservation.admitted_as();
   } else if (pod.reported && pod.waiting()) {
     info.revision.condition = *pod.reported;
     info.revision.nominated_node = pod.reported->nominated_node;

@@ -136,6 +136,7 @@ class Simulation {
       info.bound_node = placement.node;
       info.bound_at = now_;
       info.gpus = placement.reservation.gpus;
+      info.admitted_as = placement.reservation.admitted_as();
     });
     const Pod& pod = pod_of(uid);
     result_.placements.push_back({full_name(pod.ref), placement.node.str(), placement.reservation.gpus});

@@ -113,11 +113,12 @@ TEST_CASE_METHOD(TwoTenants, "no key lets a tenant keep another's quota") {
     Config patient = config();
     patient.queues[1].min_runtime = absl::Hours(1);
     world.configure(patient);
-    world.add(pod("borrower", "gpu=7").in("guest").gang("g", 1));
+    world.add(pod("borrower", "gpu=6").in("guest").gang("g", 1));
     world.wait(absl::Hours(2));
-    world.add(pod("service", "gpu=1").in("guest").gang("g", 2));
-    world.run();
-    world.edit("borrower", [](PodInfo& info) { info.min_members = 2; });
+    world.add(pod("older", "gpu=1").in("guest").gang("g", 2));
+    world.wait(absl::Minutes(40));
+    world.add(pod("service", "gpu=1").in("guest").gang("g", 3));
+    world.wait(absl::Minutes(40));
   }
   CHECK(owner_starts());
   CHECK_FALSE(world.evicted.contains("service"));
@@ -157,6 +158,15 @@ TEST_CASE_METHOD(TwoTenants,
     world.run();
   }
   CHECK(held == std::vector<bool>{true, true, starts, true});
+}
+
+TEST_CASE_METHOD(TwoTenants, "the running pods of a queue that is removed count toward their namespace's") {
+  world.add(pod("borrower", "gpu=4").in("guest").queue("spare"));
+  world.run();
+  Config smaller = config();
+  smaller.queues.pop_back();
+  world.configure(smaller);
+  CHECK(world.engine.cluster().find_queue(Name("guest"))->used[kGpu] == 4);
 }
 
 TEST_CASE_METHOD(TwoTenants, "running members do not hide a hold that comes to nothing") {

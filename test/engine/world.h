@@ -93,8 +93,7 @@ class World {
         pod.bound_node = placement.node;
         pod.bound_at = now;
         pod.gpus = placement.reservation.gpus;
-        const auto terms = placement.reservation.annotations.find(std::string(kAdmittedAnnotation));
-        if (terms != placement.reservation.annotations.end()) pod.admitted_as = Name(terms->second);
+        pod.admitted_as = placement.reservation.admitted_as();
       });
       waits.erase(uid);
       bound.push_back(uid);

@@ -7,8 +7,9 @@ add_test(NAME test-fuzz COMMAND test-fuzz)
 
 # Other builds only compile it, which gives clang-tidy its flags.
 add_library(muster_fuzzer OBJECT fuzzer.cc)
+target_link_libraries(muster_fuzzer PUBLIC muster_fuzz_targets)
 if(MUSTER_SANITIZER STREQUAL fuzzer)
   add_executable(muster-fuzz)
-  target_link_libraries(muster-fuzz PRIVATE muster_fuzzer muster_fuzz_targets)
+  target_link_libraries(muster-fuzz PRIVATE muster_fuzzer)
   target_link_options(muster-fuzz PRIVATE -fsanitize=fuzzer)
 endif()

@@ -55,8 +55,8 @@ void VictimStream::read_one_pod() {
   cursors_.pop_back();
   if (line != nullptr) push(line->upper_bound(pod), *line, by_priority_only);
 
-  const std::pair<const void*, bool> key(pod->gang != nullptr ? static_cast<const void*>(pod->gang) : pod,
-                                         pod->nominated);
+  const std::tuple key(pod->gang != nullptr ? static_cast<const void*>(pod->gang) : pod, pod->nominated,
+                       rules_.part_of(*pod));
   const VictimGroup* group = grouped_.contains(key) ? nullptr : rules_.group_of(*pod);
   if (group == nullptr) return;
   grouped_.insert(key);

@@ -4,6 +4,7 @@
 
 #include <deque>
 #include <optional>
+#include <tuple>
 #include <vector>
 
 #include <absl/container/flat_hash_set.h>
@@ -46,7 +47,7 @@ class VictimStream {
   const int32_t priority_;
   std::vector<Cursor> cursors_;  // These two are heaps.
   std::vector<Pending> pending_;
-  absl::flat_hash_set<std::pair<const void*, bool>> grouped_;
+  absl::flat_hash_set<std::tuple<const void*, bool, const Queue*>> grouped_;
   std::deque<VictimUnit> beyond_allowance_;
   int64_t pods_read_ = 0;
 };

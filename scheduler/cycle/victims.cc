@@ -174,6 +174,13 @@ std::vector<Pod*> VictimRules::over_budget(std::span<Pod* const> pods) {
   return over;
 }
 
+// Or else one small member would let a tenant's gang keep any amount of another team's quota.
+const Queue* VictimRules::part_of(const Pod& pod) const {
+  const bool owes_quota = !pod.nominated && pod.gang != nullptr && pod.queue->is_restricted() &&
+                          contender_.entitlement.against(queue_, *pod.queue) == Ground::kQuota;
+  return owes_quota ? pod.queue : nullptr;
+}
+
 const VictimGroup* VictimRules::group_of(Pod& pod) {
   if (!may_go(pod)) return nullptr;
   VictimGroup& group = groups_.emplace_back(VictimGroup{.may_go_whole = true});
@@ -187,8 +194,7 @@ const VictimGroup* VictimRules::group_of(Pod& pod) {
 
 // Leaves `surplus` at the number of seats, from the first, that may go one by one.
 void VictimRules::fill(VictimGroup& group, Pod& first) {
-  // Or else one small member would let a tenant's gang keep any amount of another team's quota.
-  const bool each_for_itself = first.queue->is_restricted() && ground_for(first) == Ground::kQuota;
+  const Queue* const part = part_of(first);
   const absl::Duration min_runtime = first.queue->min_runtime.value_or(absl::ZeroDuration());
   absl::Time late_from = absl::InfiniteFuture();
   for (const Pod* pod : first.gang->members) {
@@ -202,10 +208,10 @@ void VictimRules::fill(VictimGroup& group, Pod& first) {
   std::vector<Pod*> pods;
   for (Pod* pod : first.gang->members) {
     if (pod->node == nullptr || pod->leaving() || pod->nominated != first.nominated) continue;
-    if (each_for_itself && !pod->nominated && stands_apart(*pod)) continue;
+    if (part_of(*pod) != part) continue;
     if (may_go(*pod)) {
       pods.push_back(pod);
-    } else {
+    } else if (part == nullptr || !stands_apart(*pod)) {
       group.may_go_whole = false;
     }
   }

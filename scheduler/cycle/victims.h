@@ -37,6 +37,8 @@ class VictimRules {
 
   // Why the pod might go. Whether its queue has that much to give is a question for its whole unit.
   Ground ground_for(const Pod& pod);
+  // The restricted queue whose members of the pod's gang go apart from the others, or null.
+  const Queue* part_of(const Pod& pod) const;
   // Null if the pod may not go. Valid as long as this object.
   const VictimGroup* group_of(Pod& pod);
   // Whether the unit may go after those accepted since reset_allowance(), which it then joins.

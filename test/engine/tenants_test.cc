@@ -120,8 +120,35 @@ TEST_CASE_METHOD(TwoTenants, "no key lets a tenant keep another's quota") {
     world.add(pod("service", "gpu=1").in("guest").gang("g", 3));
     world.wait(absl::Minutes(40));
   }
+  SECTION("a protected member in a gang that is kept below its minimum") {
+    world.add(pod("service", "gpu=1").in("guest").gang("g", 1).pinned());
+    world.run();
+    world.add(pod("borrower", "gpu=7").in("guest").gang("g", 1));
+    world.run();
+    world.add(pod("too-large", "gpu=9").in("guest").gang("g", 3));
+    world.wait(absl::Hours(1));
+  }
+  SECTION("a member within quota in a gang that borrows in another queue") {
+    world.add(pod("service", "gpu=1").in("guest").gang("g", 1));
+    world.run();
+    world.add(pod("borrower", "gpu=7").in("guest").queue("spare").gang("g", 2).on("a"));
+  }
   CHECK(owner_starts());
   CHECK_FALSE(world.evicted.contains("service"));
+}
+
+TEST_CASE_METHOD(TwoTenants, "a tenant's gang that stays below its minimum yields its newest members too") {
+  Config patient = config();
+  patient.queues[1].min_runtime = absl::Hours(2);
+  world.configure(patient);
+  world.add(pod("old", "gpu=1").in("guest").gang("g", 1));
+  world.wait(absl::Hours(3));
+  world.add(pod("new", "gpu=7").in("guest").gang("g", 1));
+  world.run();
+  world.add(pod("too-large", "gpu=9").in("guest").gang("g", 3));
+  world.wait(absl::Hours(1));
+  CHECK(owner_starts());
+  CHECK(world.evicted.size() == 2);
 }
 
 TEST_CASE_METHOD(TwoTenants,

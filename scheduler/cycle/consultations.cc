@@ -211,7 +211,7 @@ bool Consultations::prepare(const Workbench& bench, Roster& roster, Plan& plan, 
 }
 
 bool Consultations::approve(const Workbench& bench, const Roster& roster, const Clearance& clearance,
-                            Plan& plan) {
+                            Plan& plan, std::string& objection) {
   const ExtenderSet extenders = advisers(bench, roster.ready);
   if (extenders == 0 || clearance.victims.empty()) return true;
   Session& session = sessions_[roster.gang->id];
@@ -231,7 +231,8 @@ bool Consultations::approve(const Workbench& bench, const Roster& roster, const 
   }
   if (questions.empty()) return true;
   if (++session.vettings > bench.cluster.nodes().count() + kSpareVettings) {
-    session.error = "the victims kept changing while the extenders were asked.";
+    session.error = "Its victims kept changing while the extenders were asked.";
+    objection = " " + session.error;
   } else if (bench.now >= session.rests_until && may_ask(extenders, roster)) {
     // A node that they refuse is not found again, so what is asked can count as approved.
     for (const Consultation& question : questions)

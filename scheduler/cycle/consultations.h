@@ -32,8 +32,9 @@ class Consultations {
   // another turn, and `error` is set if the last try failed.
   bool prepare(const Workbench& bench, Roster& roster, Plan& plan, std::optional<Wait>& error);
   bool have_advised(const Workbench& bench, const Roster& roster, std::span<const Member> members) const;
-  // Likewise, for the nodes that evictions would clear.
-  bool approve(const Workbench& bench, const Roster& roster, const Clearance& clearance, Plan& plan);
+  // Likewise, for the nodes that evictions would clear. `objection` is set if it gives up asking.
+  bool approve(const Workbench& bench, const Roster& roster, const Clearance& clearance, Plan& plan,
+               std::string& objection);
   // The gang's turn is over, and the advice is used up.
   void conclude(const Workbench& bench, Roster& roster);
 

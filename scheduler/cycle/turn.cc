@@ -167,7 +167,7 @@ bool Turns::contend(Attempt& attempt) {
   if (!clearance && !contenders.postponed)
     seats = reservations_.renew(bench_, transaction, contenders, held, passed, no_hold_);
   if (if_idle) roster.watch_too(*if_idle);
-  if (clearance && !consultations_.approve(bench_, contenders, *clearance, plan_)) return false;
+  if (clearance && !consultations_.approve(bench_, contenders, *clearance, plan_, objection)) return false;
   return clearance ? clear_room(attempt, *clearance) : hold(attempt, std::move(seats), true);
 }
 

@@ -147,6 +147,20 @@ TEST_CASE_METHOD(Consulting, "a refused preemptor rests, however often room chan
   CHECK(evicted.contains("low"));
 }
 
+TEST_CASE_METHOD(Consulting, "a preemptor whose victims keep changing rests, and says so") {
+  add(node("a", "gpu=1"), pod("low0", "gpu=1").on("a"), pod("p", "gpu=1,a.io/one=1").rank(9));
+  for (int round = 0; round < 40 && (run(), !questions.empty()); ++round) {
+    remove(absl::StrCat("low", round));
+    add(pod(absl::StrCat("low", round + 1), "gpu=1").on("a"));
+    answer();
+  }
+  CHECK((questions.empty() && evicted.empty()));
+  CHECK(why("p").contains("victims kept changing"));
+  wait(absl::Seconds(1));
+  answer();
+  CHECK(evicted.size() == 1);
+}
+
 TEST_CASE_METHOD(Consulting, "pods are moved for a gang once its extender has allowed it") {
   Config config = with_extenders();
   config.consolidate = true;

@@ -210,18 +210,13 @@ class Binder::Dispatcher {
         events_.scheduled(placement);
         break;
       case Outcome::Kind::kOvertaken:
-        ++totals_.overtaken;
         VLOG(1) << binder::full_name(placement.pod) << " was deleted or bound elsewhere";
         break;
       case Outcome::Kind::kRefused:
-        ++totals_.refused;
         last_refusal_ = clock_.elapsed();
         LOG_EVERY_N_SEC(WARNING, 1) << binder::full_name(placement.pod) << ": " << outcome.message;
         break;
-      case Outcome::Kind::kWithdrawn:
-        ++totals_.withdrawn;
-        break;
-      default:  // Of evictions.
+      default:
         break;
     }
     outcomes_.push_back(std::move(outcome));

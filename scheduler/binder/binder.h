@@ -23,11 +23,8 @@ struct BinderOptions {
 };
 
 struct BinderStats {
-  // Totals since the Binder was made. The first four count Outcomes.
+  // Totals since the Binder was made.
   uint64_t bound = 0;
-  uint64_t overtaken = 0;
-  uint64_t refused = 0;
-  uint64_t withdrawn = 0;
   uint64_t retries = 0;  // Requests for binds that had to be repeated.
   uint64_t statuses_written = 0;
   uint64_t events_written = 0;

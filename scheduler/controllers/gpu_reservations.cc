@@ -16,11 +16,11 @@ namespace muster {
 class GpuReservations::Keeper {
  public:
   Keeper(kube::Transport& transport, kube::Clock& clock, std::vector<Name> served_shards, OwnPod own,
-         std::function<bool()> still_leading)
+         std::function<bool()> may_write)
       : serves_all_shards_(served_shards.empty()),
         context_{.transport = transport,
                  .clock = clock,
-                 .still_leading = std::move(still_leading),
+                 .may_write = std::move(may_write),
                  .on_idle = [this](const NodeGpu& gpu) { devices_.erase(devices_.find(gpu)); },
                  .maker = Maker(std::move(served_shards)),
                  .own = std::move(own)} {}
@@ -155,10 +155,9 @@ class GpuReservations::Keeper {
 };
 
 GpuReservations::GpuReservations(kube::Transport& transport, kube::Clock& clock,
-                                 std::vector<Name> served_shards, OwnPod own,
-                                 std::function<bool()> still_leading)
+                                 std::vector<Name> served_shards, OwnPod own, std::function<bool()> may_write)
     : keeper_(std::make_unique<Keeper>(transport, clock, std::move(served_shards), std::move(own),
-                                       std::move(still_leading))) {}
+                                       std::move(may_write))) {}
 
 GpuReservations::~GpuReservations() = default;
 

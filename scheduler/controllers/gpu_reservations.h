@@ -26,7 +26,7 @@ class GpuReservations {
   using OnId = std::function<void(absl::StatusOr<std::string>)>;
 
   GpuReservations(kube::Transport& transport, kube::Clock& clock, std::vector<Name> served_shards, OwnPod own,
-                  std::function<bool()> still_leading);
+                  std::function<bool()> may_write);
   ~GpuReservations();
 
   void configure(const Policy& policy);

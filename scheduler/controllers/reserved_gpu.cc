@@ -99,7 +99,7 @@ std::string ReservedGpu::name() const {
 
 void ReservedGpu::advance() {
   if (busy_) return;
-  if (!context_.still_leading()) return pause(kRetryPause);
+  if (!context_.may_write()) return pause(kRetryPause);
   questions_.remove_if([](const std::weak_ptr<Question>& question) { return question.expired(); });
   lost_ = lost_ && context_.enabled &&
           std::ranges::any_of(sharers_ | std::views::values,
@@ -143,7 +143,7 @@ void ReservedGpu::read() {
 }
 
 void ReservedGpu::create() {
-  if (!context_.still_leading() || !seeking()) return;
+  if (!context_.may_write() || !seeking()) return;
   OwnPod& own = context_.own;
   if (!own.ns.empty() && !own.name.empty()) {
     return send({.path = path_to(own.ns, own.name)}, [this, &own](const Result& result) {

@@ -18,7 +18,7 @@ class ReservedGpu {
   struct Context {
     kube::Transport& transport;
     kube::Clock& clock;
-    std::function<bool()> still_leading;
+    std::function<bool()> may_write;
     std::function<void(const NodeGpu&)>
         on_idle;  // Nothing is left to do or remember. It may destroy the device.
     Maker maker;

@@ -29,11 +29,11 @@ bool is_near_enough(const Resources& requests, const StandIn& wanted) {
 }  // namespace
 
 StandIns::StandIns(kube::Transport& transport, kube::Clock& clock, std::vector<Name> served_shards,
-                   Survey survey, std::function<bool()> still_leading)
+                   Survey survey, std::function<bool()> may_write)
     : transport_(transport),
       clock_(clock),
       survey_(std::move(survey)),
-      still_leading_(std::move(still_leading)),
+      may_write_(std::move(may_write)),
       maker_(std::move(served_shards)) {}
 
 void StandIns::configure(const Policy& policy) {
@@ -161,7 +161,7 @@ kube::Request StandIns::marking_of(const PodRef& pod) const {
 }
 
 void StandIns::work() {
-  if (!chores_.empty() && !still_leading_()) {
+  if (!chores_.empty() && !may_write_()) {
     chores_.clear();
     changed_ = true;
   }

@@ -28,7 +28,7 @@ class StandIns {
   using Survey = std::function<void(std::vector<std::string>)>;
 
   StandIns(kube::Transport& transport, kube::Clock& clock, std::vector<Name> served_shards, Survey survey,
-           std::function<bool()> still_leading);
+           std::function<bool()> may_write);
   StandIns(const StandIns&) = delete;
 
   void configure(const Policy& policy);
@@ -61,7 +61,7 @@ class StandIns {
   kube::Transport& transport_;
   kube::Clock& clock_;
   Survey survey_;
-  std::function<bool()> still_leading_;
+  std::function<bool()> may_write_;
   Maker maker_;
   GpuSharingPolicy policy_;
 

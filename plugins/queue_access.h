@@ -14,6 +14,8 @@ namespace muster {
 Wait wait_for_queue(const auto&... parts) { return {Wait::Reason::kWaitingForQueue, absl::StrCat(parts...)}; }
 
 struct QueueAccess final : Admit, Reserve {
+  static constexpr bool kPerShard = false;
+
   // A pod that was made from a copy of a running one has that one's terms, which have to be replaced.
   void reserve(const Cluster& /*cluster*/, const Pod& pod, const Node& /*node*/,
                Reservation& reservation) const override {

@@ -23,8 +23,8 @@ Entry plugin(std::string_view name, int weight = 0) {
   PluginTraits traits{.name = name,
                       .scores = kIsAny<T, Score, ClusterScore>,
                       .guards = kIsAny<T, Filter, ClusterFilter, Admit>,
-                      .per_shard = kIsAny<T, Filter, ClusterFilter, Score, ClusterScore> ||
-                                   (kIsAny<T, Reserve> && !kIsAny<T, Admit>)};
+                      .per_shard = kIsAny<T, Filter, ClusterFilter, Score, ClusterScore, Reserve>};
+  if constexpr (requires { T::kPerShard; }) traits.per_shard = T::kPerShard;
   if constexpr (requires { T::kStrategies; }) traits.strategies.assign_range(T::kStrategies);
   return {traits, weight,
           [](const PluginSettings& settings, const Profile& earlier) -> std::unique_ptr<const Plugin> {

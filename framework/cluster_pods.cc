@@ -10,22 +10,30 @@
 namespace muster {
 namespace {
 
-// A tenant can edit a running pod's keys, and the objects that speak for it, but not what it was given.
-void keep_grants(const Pod& running, PodInfo& edited) {
-  edited.admitted_as = running.admitted_as;
-  edited.max_runtime = running.max_runtime;
-  edited.gpus = running.gpus;
-  edited.cards = running.cards;
-  edited.keeps_gpu = running.keeps_gpu;
-  if (edited.shape->share == running.shape->share) return;
+// They hold from when the pod is planned, since its Binding lands whatever is edited meanwhile.
+Name terms_of(const Pod& pod) {
+  if (pod.planned()) return pod.reservation.admitted_as();
+  return pod.bound_node.empty() ? Name() : pod.admitted_as;
+}
+
+// A tenant can edit a placed pod's keys, and the objects that speak for it, but not what it was given.
+void keep_grants(const Pod& placed, PodInfo& edited) {
+  // These come with the Binding.
+  if (!placed.bound_node.empty()) {
+    edited.admitted_as = placed.admitted_as;
+    edited.gpus = placed.gpus;
+    edited.cards = placed.cards;
+    edited.keeps_gpu = placed.keeps_gpu;
+  }
+  edited.max_runtime = placed.max_runtime;
+  if (edited.shape->share == placed.shape->share) return;
   auto shape = std::make_shared<Shape>(*edited.shape);
-  shape->share = running.shape->share;
+  shape->share = placed.shape->share;
   edited.shape = std::move(shape);
 }
 
 // A pod can give up its protection, but it can neither gain any nor leave its queue's books.
-void hold_to_admission(PodInfo& pod) {
-  const std::string_view terms = pod.admitted_as.text();
+void hold_to_terms(std::string_view terms, PodInfo& pod) {
   if (!terms.starts_with(kProtectedIn)) pod.preemptible = true;
   const std::pair<std::string_view, std::string_view> parts =
       absl::StrSplit(terms, absl::MaxSplits(" in ", 1));
@@ -62,11 +70,13 @@ bool Cluster::absorb(Pod& pod, const PodInfo& info) {
 void Cluster::set(PodInfo info) {
   Pod* const found = find_pod(info.ref.uid);
   const bool known = found != nullptr;
-  if (known && !found->admitted_as.empty() && !found->bound_node.empty()) keep_grants(*found, info);
+  const Name given = known ? terms_of(*found) : Name();
+  if (!given.empty()) keep_grants(*found, info);
   if (info.keeps_gpu) vet_keeper(info);
   info.shape = intern(std::move(info.shape));
   if (info.membership) declarations_.resolve(info);
-  if (!info.admitted_as.empty() && !info.bound_node.empty()) hold_to_admission(info);
+  if (const Name& terms = info.bound_node.empty() ? given : info.admitted_as; !terms.empty())
+    hold_to_terms(terms.text(), info);
   Pod& pod = known ? *found : pods_.add(info.ref.uid);
   if (known && absorb(pod, info)) return;
   Node* const old_node = pod.node;
@@ -87,6 +97,8 @@ void Cluster::set(PodInfo info) {
     news_.announce(bound_pods_changed_);
   } else if (live && was_unbound && !pod.terminating) {
     node = old_node;  // Its binding may be on the way.
+  } else if (old_node != nullptr) {
+    news_.announce(bound_pods_changed_);
   }
   if (!pod.gpus.empty()) pod.reservation.gpus.clear();
   if (!pod.cards.empty()) pod.reservation.cards.clear();
@@ -120,6 +132,8 @@ void Cluster::remove(const PodInfo& info) {
 
 void Cluster::release(Pod& pod) {
   Node& node = *pod.node;
+  // It kept its gang from being evicted.
+  if (pod.planned()) news_.announce(bound_pods_changed_);
   detach(pod);
   pod.reservation = {};
   pod.nominated = pod.reserved = false;

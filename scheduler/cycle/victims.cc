@@ -203,13 +203,17 @@ void VictimRules::fill(VictimGroup& group, Pod& first) {
   }
   auto stands_apart = [&](const Pod& pod) {
     const bool latecomer = pod.bound_at > late_from && pod.bound_at + min_runtime > bench_.now;
-    return latecomer || !pod.preemptible || is_beyond_reclaim(pod);
+    // A gang that is just being bound is waited for, so that it can go whole.
+    const bool straggler = pod.planned() && (pod.gang->lapsed || !pod.gang->short_since);
+    return latecomer || straggler || !pod.preemptible || is_beyond_reclaim(pod);
   };
   std::vector<Pod*> pods;
+  bool is_spread = false;
   for (Pod* pod : first.gang->members) {
     if (pod->node == nullptr || pod->leaving() || pod->nominated != first.nominated) continue;
-    if (part_of(*pod) != part) continue;
-    if (may_go(*pod)) {
+    if (part_of(*pod) != part) {
+      is_spread = true;
+    } else if (may_go(*pod)) {
       pods.push_back(pod);
     } else if (part == nullptr || !stands_apart(*pod)) {
       group.may_go_whole = false;
@@ -217,7 +221,8 @@ void VictimRules::fill(VictimGroup& group, Pod& first) {
   }
   if (!first.nominated) {
     const Census census = take_census(*first.gang);
-    if (census.minimum > 0) group.surplus = std::max(0, census.surplus());
+    // Parts cannot each give up what the whole has to spare.
+    if (census.minimum > 0 && !is_spread) group.surplus = std::max(0, census.surplus());
     for (const auto& [role, count] : census.roles) group.role_surplus[role] = std::max(0, count.surplus());
     // A member that ends, or a new one that is bound, can free the others.
     if (!group.may_go_whole) roster_.read.add(bench_.cluster.bound_pods_changed());

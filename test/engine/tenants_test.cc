@@ -102,6 +102,21 @@ TEST_CASE_METHOD(TwoTenants, "no key lets a tenant keep another's quota") {
     world.add(PodBuilder(borrower).pinned());
     CHECK(world.run().empty());
   }
+  SECTION("protection that is carried to another queue while the Binding is on its way") {
+    world.add(service);
+    const Plan plan = world.engine.run(world.now);
+    world.edit("service", [](PodInfo& info) { info.queue_name = Name("spare"); });
+    world.add(PodBuilder(borrower).pinned());
+    CHECK(world.run().empty());
+    world.carry_out(plan.starts.at(0));
+  }
+  SECTION("a member whose Binding is never done, in a gang that borrows") {
+    world.add(pod("borrower", "gpu=8").in("guest").gang("g", 1));
+    world.run();
+    world.add(pod("service", "cpu=1").in("guest").gang("g", GENERATE(1, 2)));
+    REQUIRE(world.engine.run(world.now).starts.size() == 1);
+    world.wait(absl::Hours(1));
+  }
   SECTION("a protected member in a gang that borrows") {
     world.add(pod("service", "gpu=1").in("guest").gang("g", 1).pinned());
     world.run();
@@ -137,6 +152,38 @@ TEST_CASE_METHOD(TwoTenants, "no key lets a tenant keep another's quota") {
   CHECK_FALSE(world.evicted.contains("service"));
 }
 
+TEST_CASE_METHOD(TwoTenants, "a gang in two queues does not lose its spare member from each") {
+  Config lending = config();
+  lending.queues[1] = queue_of("guest", "guest", "");
+  world.configure(lending);
+  for (const char* queue : {"guest", "spare"})
+    world.add(pod(queue, "gpu=2").in("guest").queue(queue).gang("g", 3).on("a").times(2));
+  world.edit("guest-0", [&](PodInfo& info) { info.created = world.now + absl::Seconds(1); });
+  world.edit("spare-0", [&](PodInfo& info) { info.created = world.now + absl::Seconds(1); });
+  CHECK(owner_starts());
+  CHECK(world.evicted.contains("guest-0") == world.evicted.contains("guest-1"));
+  CHECK(world.evicted.contains("spare-0") == world.evicted.contains("spare-1"));
+}
+
+TEST_CASE_METHOD(TwoTenants, "a gang that is being bound goes whole, or once its last Binding has failed") {
+  world.add(node("cpus").label("pool=cpu"), pod("borrower", "gpu=8").in("guest").gang("g", 2),
+            pod("launcher", "cpu=1").select("pool=cpu").in("guest").gang("g", 2));
+  Start first = world.engine.run(world.now).starts.at(0);
+  std::ranges::sort(first.placements, {}, [](const Placement& placement) { return placement.pod.name; });
+  const Start second{.placements = {first.placements.back()}};
+  first.placements.pop_back();
+  world.carry_out(first);
+  world.add(pod("owner", "gpu=4").in("vision"));
+  world.run();
+  CHECK(world.evicted.empty());
+  const bool fails = GENERATE(false, true);
+  if (fails) world.refused.insert("launcher");
+  world.carry_out(second);
+  world.run();
+  CHECK(world.evicted.contains("borrower"));
+  CHECK(world.evicted.contains("launcher") == !fails);
+}
+
 TEST_CASE_METHOD(TwoTenants, "a tenant's gang that stays below its minimum yields its newest members too") {
   Config patient = config();
   patient.queues[1].min_runtime = absl::Hours(2);
@@ -154,12 +201,17 @@ TEST_CASE_METHOD(TwoTenants, "a tenant's gang that stays below its minimum yield
 TEST_CASE_METHOD(TwoTenants,
                  "a tenant's running pod keeps the share, device and run time that it was given") {
   world.add(pod("sharer").in("guest").share("0.75").runs_for(absl::Minutes(1)));
-  world.run();
-  const std::vector<GpuId> given = world.pods.at("sharer").gpus;
-  world.edit("sharer", [](PodInfo& info) {
+  const Start start = world.engine.run(world.now).starts.at(0);
+  auto ask_anew = [](PodInfo& info) {
     info.shape = pod("").share("0.01").shape;
-    info.gpus = {{7}};
     info.max_runtime.reset();
+  };
+  if (GENERATE(false, true)) world.edit("sharer", ask_anew);
+  world.carry_out(start);
+  const std::vector<GpuId> given = world.pods.at("sharer").gpus;
+  world.edit("sharer", [&](PodInfo& info) {
+    ask_anew(info);
+    info.gpus = {{7}};
     info.admitted_as = Name();
   });
   const Pod& sharer = *world.engine.cluster().find_pod("sharer");

@@ -46,7 +46,8 @@ std::string first_of_stalled(size_t count, size_t body_bytes) {
     clients.emplace_back(port.connect())
         .send(post_head("/large", body_bytes) + std::string(body_bytes - 1, 'x'));
   // Once the last has its answer, the server has heard of all.
-  return Port::verdict(clients.back().send("x")) + Port::verdict(clients.front().send("x"));
+  const std::string last = Port::verdict(clients.back().send("x"));
+  return last + Port::verdict(clients.front().send("x"));
 }
 
 TEST_CASE("requests are limited in size, number and rate") {

@@ -175,9 +175,10 @@ rules: [{level: Metadata, userGroups: ["system:serviceaccounts"]}]
     return requests;
   }
   void check_nothing_forbidden(const std::string& ns, const std::string& account) const {
-    const std::set<std::string> requests = requests_of(ns, account);
-    CHECK(requests.contains("200 update leases"));
-    for (const std::string& request : requests) {
+    INFO(ns << "/" << account);
+    // A new leader first renews its Lease one retry period after it made it.
+    CHECK(eventually([&] { return requests_of(ns, account).contains("200 update leases"); }));
+    for (const std::string& request : requests_of(ns, account)) {
       INFO(request);
       CHECK_FALSE(request.starts_with("403"));
     }

@@ -91,7 +91,16 @@ void Consultations::hear(Cluster& cluster, ExtenderAnswer answer) {
       last_advice_ = std::make_shared<const Advice>(std::move(answer.advice));
     pod->advice = last_advice_;
   }
-  if (--session.unanswered == 0) cluster.wake(cluster.find_gang(answer.gang));
+  if (--session.unanswered > 0) return;
+  session.outdated.clear();
+  cluster.wake(cluster.find_gang(answer.gang));
+}
+
+std::shared_ptr<const Advice> Consultations::last_advice_to(const Pod& pod) const {
+  const auto session = pod.gang != nullptr ? sessions_.find(pod.gang->id) : sessions_.end();
+  if (session == sessions_.end()) return pod.advice;
+  const auto outdated = session->second.outdated.find(pod.ref.uid);
+  return outdated != session->second.outdated.end() ? outdated->second : pod.advice;
 }
 
 bool Consultations::is_asking(GangId gang) const {
@@ -151,8 +160,19 @@ bool Consultations::may_ask(ExtenderSet extenders, const Roster& roster) {
   return false;
 }
 
+void Consultations::keep_outdated(Session& session, const Gang& gang) {
+  if (!session.outdated.empty()) return;  // Nothing has been heard since.
+  for (const Pod* pod : gang.members) {
+    if (pod->advice != nullptr) session.outdated.emplace(pod->ref.uid, pod->advice);
+  }
+}
+
 void Consultations::begin(Session& session, const Roster& roster) {
-  session = {.fresh = true, .failures = session.failures, .rests_until = session.rests_until};
+  keep_outdated(session, *roster.gang);
+  session = {.fresh = true,
+             .failures = session.failures,
+             .rests_until = session.rests_until,
+             .outdated = std::move(session.outdated)};
   for (Pod* pod : roster.gang->members) pod->advice = nullptr;
 }
 
@@ -198,7 +218,10 @@ bool Consultations::prepare(const Workbench& bench, Roster& roster, Plan& plan, 
     roster.wake_at(session.rests_until);
     return false;
   }
-  if (worth_asking && !may_ask(extenders, roster)) return false;
+  if (worth_asking && !may_ask(extenders, roster)) {
+    keep_outdated(session, *roster.gang);
+    return false;
+  }
 
   begin(session, roster);
   std::vector<Consultation> questions =
@@ -256,6 +279,7 @@ void Consultations::conclude(const Workbench& bench, Roster& roster) {
   }
   if (!any_waits) return sessions_.erase(found);
   if (!std::exchange(session.fresh, false)) return;
+  if (session.vettings == 0) session.outdated.clear();  // No question is left to replace it.
   if (session.filtered || refused) {
     // It also heard of no room that came free while it was asked about.
     const absl::Duration pause = absl::Seconds(1 << std::min(session.failures++, kMostDoublings));

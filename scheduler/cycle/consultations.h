@@ -38,6 +38,9 @@ class Consultations {
   // The gang's turn is over, and the advice is used up.
   void conclude(const Workbench& bench, Roster& roster);
 
+  // For explanations: what the pod was last told, even while the next answer is awaited.
+  std::shared_ptr<const Advice> last_advice_to(const Pod& pod) const;
+
  private:
   struct Vetted {
     Name node;
@@ -53,6 +56,7 @@ class Consultations {
     int vettings = 0;
     int failures = 0;  // Sessions in a row that left the gang waiting.
     absl::Time rests_until = absl::InfinitePast();
+    std::map<std::string, std::shared_ptr<const Advice>> outdated;  // By UID, until it is replaced.
   };
   struct Lane {
     GangId holder = 0;
@@ -64,6 +68,7 @@ class Consultations {
   ExtenderSet advisers(const Workbench& bench, std::span<const Member> members) const;
   bool is_asking(GangId gang) const;
   bool may_ask(ExtenderSet extenders, const Roster& roster);
+  static void keep_outdated(Session& session, const Gang& gang);
   void begin(Session& session, const Roster& roster);
   void ask(ExtenderSet extenders, GangId gang, std::vector<Consultation> questions, Plan& plan);
 

@@ -64,6 +64,9 @@ class Engine {
   const Cluster& cluster() const { return cluster_; }
   const PendingPods& pending() const { return configured_->agenda.pending(); }
   const RecentUse& recent_use() const { return use_history_.recent(); }
+  std::shared_ptr<const Advice> last_advice_to(const Pod& pod) const {
+    return consultations_.last_advice_to(pod);
+  }
   // For searches of one's own, between cycles. They must be rolled back.
   Workbench workbench(absl::Time now);
 

@@ -128,9 +128,9 @@ absl::StatusOr<Facts> gather(const Engine& engine, const Subject& subject, absl:
         .push_back(as_it_stands(*pod, now));
     if (pod->spared_until > now) facts.spared_until.emplace_back(uid, pod->spared_until);
     if (member && pod->waiting() && pod->refusals > 0) facts.refused = true;
-    if (pod->advice != nullptr && pod->waiting()) {
-      facts.advice.emplace_back(uid, pod->advice);
-      facts.refused = facts.refused || (member && !pod->advice->error.empty());
+    if (const auto advice = pod->waiting() ? engine.last_advice_to(*pod) : nullptr) {
+      facts.advice.emplace_back(uid, advice);
+      facts.refused = facts.refused || (member && !advice->error.empty());
     }
     if (pod->gang != nullptr && pod->gang->short_since)
       facts.short_since.emplace_back(uid, *pod->gang->short_since);

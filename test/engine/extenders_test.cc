@@ -2,43 +2,10 @@
 
 #include <catch2/catch_test_macros.hpp>
 
-#include "test/engine/world.h"
+#include "test/engine/consulting.h"
 
 namespace muster::testing {
 namespace {
-
-Config with_extenders() {
-  return {.extenders = {{.peer = {.url = "http://one"},
-                         .filter_verb = "f",
-                         .managed_resources = {Name("a.io/one")},
-                         .ignored_resources = {Name("a.io/one")}},
-                        {.peer = {.url = "http://two"},
-                         .filter_verb = "f",
-                         .managed_resources = {Name("a.io/two")},
-                         .ignored_resources = {Name("a.io/two")}}}};
-}
-
-struct Consulting : World {
-  Consulting() : World(with_extenders(), {.consults_extenders = true}) {}
-
-  // Answers the oldest question, and returns whom it was about.
-  std::string answer(const std::set<std::string>& rejected = {}) {
-    run();
-    const Consultation question = questions.at(0);
-    questions.erase(questions.begin());
-    Advice advice;
-    for (const Name& name : *question.nodes) {
-      if (rejected.contains(name.str())) {
-        advice.rejected[name] = Name("said no");
-      } else {
-        advice.accepted[name] = 0;
-      }
-    }
-    engine.advise(ExtenderAnswer::to(question, std::move(advice)));
-    run();
-    return question.pod.name;
-  }
-};
 
 TEST_CASE_METHOD(Consulting, "each extender is asked about one gang at a time, and queues still take turns") {
   add(node("n", "gpu=4"), pod("x", "gpu=1,a.io/one=1").in("x").times(4),

@@ -51,6 +51,7 @@ spec:
                                     {"VERSION", version},
                                     {"KIND", kind},
                                     {"PLURAL", absl::AsciiStrToLower(kind) + "s"}}));
+    REQUIRE(shows(std::format("/apis/{}/{}", group, version), std::format(R"("kind":"{}")", kind)));
   }
 
   bool binds(const std::string& prefix, int count = 1) {
@@ -182,8 +183,14 @@ spec:
       CHECK(reply.ok() == row.refusal.empty());
       CHECK(reply.body.contains(row.refusal));
     }
-    for (const Json& policy : api.list("/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicies"))
-      CHECK(policy["status"]["typeChecking"].dump() == "{}");
+    Json::Array policies;
+    REQUIRE(eventually([&] {
+      policies = api.list("/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicies");
+      return std::ranges::all_of(policies, [](const Json& policy) {
+        return policy["status"]["observedGeneration"] == policy["metadata"]["generation"];
+      });
+    }));
+    for (const Json& policy : policies) CHECK(policy["status"]["typeChecking"].dump() == "{}");
     check_edits();
   }
 

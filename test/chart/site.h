@@ -209,7 +209,8 @@ rules: [{level: Metadata, userGroups: ["system:serviceaccounts"]}]
     binding["metadata"]["name"] = made["metadata"]["name"];
     api.send_all({{.method = "POST", .path = path + "/binding", .body = binding.dump()}});
     REQUIRE(eventually([&] {
-      const Json endpoints = api.get(root + "/endpoints/" + service);
+      // The controller may not have made the object yet.
+      const Json endpoints = parse_json(api.send({.path = root + "/endpoints/" + service}).value().body);
       return std::ranges::any_of(endpoints["subsets"].items(), [&](const Json& subset) {
         return subset["addresses"].dump().contains(address);
       });

@@ -171,15 +171,17 @@ TEST_CASE_METHOD(BehindService, "a researcher learns what would start a job, and
   REQUIRE(more_nodes["kind"].as_string() == "addNodes");
   api.create_all(nodes(std::stoi(more_nodes["value"].as_string()), {.name = "new", .gpus = 8}));
   CHECK(starts("llama"));
-  CHECK_THAT(ask({"explain", "llama-0"}).text,
-             ContainsSubstring("is on node") && ContainsSubstring("GpuPacking"));
+  // Until muster's own watch shows the Binding, the pod is only planned.
+  CHECK(eventually([&] { return ask({"explain", "llama-0"}).text.contains("is on node"); }));
+  CHECK_THAT(ask({"explain", "llama-0"}).text, ContainsSubstring("GpuPacking"));
 
   api.create(node(
       {.name = "kept",
        .gpus = 1,
        .extra = R"({"spec": {"taints": [{"key": "dedicated", "value": "ml", "effect": "NoSchedule"}]}})"}));
   api.create(pod({.name = "small", .gpus = 1}));
-  REQUIRE(all_told("small", "Unschedulable"));
+  REQUIRE(
+      eventually([&] { return find_pods(api, "small").all.at(0).message.contains("untolerated taint"); }));
   const Json tolerate = first_step("small");
   REQUIRE(tolerate["kind"].as_string() == "tolerate");
   Json spec = api.get(pod_path("small"))["spec"];

@@ -74,6 +74,12 @@ profiles:
   - name: PodTopologySpread
     args: {defaultingType: List, defaultConstraints: [{maxSkew: 1, topologyKey: rack, whenUnsatisfiable: DoNotSchedule}]})"));
   await("the reload", [&] { return muster.process().log().contains(":3: parallelism: ignored"); });
+  for (const std::string kind : {"services", "replicasets.apps"}) {
+    await("the list of " + kind, [&] {
+      return muster.get("/metrics")
+          .body.contains(std::format(R"(code="200",resource="{}",verb="list")", kind));
+    });
+  }
   expect({{.pods = "before", .bound = 2}});
   api.create_all(pods(2, {.name = "web", .cpu = "1", .labels = {{"app", "web"}}}));
   api.create_all(

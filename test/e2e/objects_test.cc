@@ -147,6 +147,7 @@ TEST_CASE_METHOD(WithCrds,
              Catch::Matchers::Matches(R"(team +2 +3 +3 +1 +1 +True .*\n)"));
 
   change("queues/team", R"("limit": null)");
+  expect({{.pods = "job", .bound = 4}});
   status_of("queues/team", R"("waiting":{})");
   // With nothing new to say, a new leader writes nothing.
   const Json before = api.get(std::string(kOwnApi) + "queues/team");
@@ -157,6 +158,9 @@ TEST_CASE_METHOD(WithCrds,
   CHECK(api.get(std::string(kOwnApi) + "queues/team") == before);
 
   api.remove(std::string(kOwnApi) + "queues/team");
+  // The pod comes by another watch, and must not overtake the removal.
+  change("queues/witness", R"("weight": 2)");
+  status_of("queues/witness");
   api.create(pod({.name = "late", .gpus = 1, .queue = "team"}));
   expect({{.pods = "job", .bound = 4}, {.pods = "late", .waiting = 1, .says = {"limit of 1"}}});
 }

@@ -106,11 +106,14 @@ TEST_CASE_METHOD(Preempting,
   CHECK(scheduler.get("/metrics", "").status == 403);
   CHECK(scheduler.get("/metrics", "no-such-token").status == 401);
   CHECK(scheduler.get("/healthz", "no-such-token").status == 200);
-  const std::string metrics = scheduler.get("/metrics").body;
+  std::string metrics;
+  await("the sentinel to stop counting as pending", [&] {
+    metrics = scheduler.get("/metrics").body;
+    return metrics.contains(R"(scheduler_pending_pods{queue="unschedulable"} 0)");
+  });
   INFO(metrics);
   for (
       const char* series : {
-          R"(scheduler_pending_pods{queue="unschedulable"} 0)",
           R"(scheduler_schedule_attempts_total{profile="muster",result="scheduled"})",
           R"(scheduler_scheduling_attempt_duration_seconds_bucket{profile="muster",result="scheduled",le="0.001"})",
           R"(scheduler_framework_extension_point_duration_seconds_count{extension_point="PostFilter",profile="muster",status="Success"})",

@@ -100,6 +100,9 @@ TEST_CASE_METHOD(Scenario, "a gang takes the tightest rack that fits, and waits 
 
 TEST_CASE_METHOD(RunningGang, "a gang on a full cluster is repaired after a node is drained") {
   api.patch(node_path("n-0"), parse_json(R"({"spec": {"unschedulable": true}})"));
+  // The replacement comes by another watch, and must not overtake the cordon.
+  api.create(pod({.name = "probe", .cpu = "1M"}));
+  expect({{.pods = "probe", .waiting = 1, .says = {"were unschedulable"}}});
   api.send_all(
       {{.method = "POST",
         .path = pod_path("train-0") + "/eviction",

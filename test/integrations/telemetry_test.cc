@@ -97,13 +97,14 @@ struct TelemetryScenario : Scenario {
 TEST_CASE_METHOD(TelemetryScenario, "placements follow Prometheus, and go on when it dies") {
   gauges.set("xid_errors", {{"a", 0}, {"b", 3}, {"c", 0}});
   gauges.set("temperature", {{"a", 70}, {"b", 40}, {"c", 55.5}});
-  Prometheus prometheus(
-      std::format("[{{job_name: gpus, scheme: https, tls_config: {{insecure_skip_verify: true}}, "
-                  "static_configs: [{{targets: ['127.0.0.1:{}']}}]}}]",
-                  gauges.port()));
+  // The interval caps the timeout, and one scrape that times out would let a held pod start.
+  Prometheus prometheus(std::format(
+      "[{{job_name: gpus, scrape_interval: 3s, scheme: https, tls_config: {{insecure_skip_verify: true}}, "
+      "static_configs: [{{targets: ['127.0.0.1:{}']}}]}}]",
+      gauges.port()));
   await("a scrape", [&] { return !prometheus.query("temperature").empty(); });
   const std::string source = std::format(
-      "period: 200ms, staleAfter: 2s, prometheus: {{url: '{}', nodeLabel: host, "
+      "period: 200ms, staleAfter: 5s, prometheus: {{url: '{}', nodeLabel: host, "
       "queries: {{errors: 'sum by (host) (xid_errors{{gpu=~\"0|1\"}}) + 0'}}}}",
       prometheus.url());
   configure(document("SchedulerConfig", "muster", "telemetry: {" + source + R"(,
@@ -187,8 +188,9 @@ TEST_CASE_METHOD(TelemetryScenario,
   add_policy("query", R"x({"dontschedule": {"rules": [{"metricname": "sum(up)", "operator": "Equals"}]}})x");
   await_node("b", managed);
   CHECK(next_node() == "a");
-  CHECK_THAT(next_node({.labels = {{"telemetry-policy", "query"}}}),
-             ContainsSubstring("is not the name of a metric"));
+  await("the query to be refused", [&] {
+    return next_node({.labels = {{"telemetry-policy", "query"}}}).contains("is not the name of a metric");
+  });
   std::string rules;
   for (int i = 0; i < 31; ++i)
     rules += std::format(R"({}{{"metricname": "m-{}", "operator": "Equals"}})", i > 0 ? "," : "", i);

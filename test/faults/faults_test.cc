@@ -37,7 +37,7 @@ TEST_CASE("no fault breaks a guarantee", "[seeds]") {
   for (uint64_t seed = first; seed < first + seeds; ++seed)
     std::cout << play(seed, tally, seeds == 1).history;
   for (const auto& [what, times] : tally) std::cout << what << ": " << times << "\n";
-  constexpr size_t kFaultsAndChecks = 27;
+  constexpr size_t kFaultsAndChecks = 28;
   if (seeds >= kSeeds) CHECK(tally.size() == kFaultsAndChecks);
 }
 

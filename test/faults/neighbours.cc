@@ -38,7 +38,7 @@ void Neighbours::submit_job() {
   constexpr std::array kQueues = {"a", "b", "c"};
   constexpr std::array kGpus = {0, kWhole, kWhole, kWhole, 2 * kWhole};
   constexpr std::array kShares = {250, 500, 600};
-  Job& job = all_jobs_.emplace_back(absl::StrCat("job", all_jobs_.size()), stage_.one_of(kQueues));
+  Job job{.queue = stage_.one_of(kQueues)};
   job.size = stage_.between(1, 4);
   job.minimum = stage_.chance(75) ? job.size : stage_.between(1, job.size);
   job.cpus = stage_.between(1, 4);
@@ -51,6 +51,12 @@ void Neighbours::submit_job() {
     job.gpu = kWhole;
     job.budgeted = true;
   }
+  submit(std::move(job));
+}
+
+void Neighbours::submit(Job unnamed) {
+  unnamed.name = absl::StrCat("job", all_jobs_.size());
+  const Job& job = all_jobs_.emplace_back(std::move(unnamed));
   stage_.log(job.name, " in ", job.queue, ": ", job.minimum, " of ", job.size, ", cpus ", job.cpus, ", gpu ",
              job.gpu, ", priority ", job.priority, job.budgeted ? ", budgeted" : "");
   live_.push_back(&job);

@@ -14,6 +14,7 @@ class Neighbours {
 
   // Each does one thing of its kind.
   void submit_job();
+  void submit(Job unnamed);
   void end_job();
   void fail_pod();
   void bind_as_rival();

@@ -43,6 +43,7 @@ class Trial {
     await_rest();
     if (stage_.fault.empty()) check_rest();
     if (stage_.fault.empty()) check_restart();
+    if (stage_.fault.empty()) challenge_a_gang_in_part();
   }
 
  private:
@@ -135,6 +136,10 @@ class Trial {
                               [&](const auto& pod) { return pod->job == &job && !pod->node.empty(); }));
   }
 
+  bool has_to_yield(const Job& job) const {
+    return !job.budgeted && running(job) > 0 && running(job) < job.minimum;
+  }
+
   // How many more of the job's pods would fit, if `gone` had none.
   int room_for(const Job& job, const Job* gone) const {
     std::map<std::string, Occupancy> taken;
@@ -176,8 +181,7 @@ class Trial {
       stage_.expect(room_for(*job, nullptr) < needed, "a gang that fits does not start: ", job->name);
       if (running(*job) >= job->minimum || anyone_is_barred()) continue;
       for (const Job* other : neighbours_.jobs()) {
-        if (other == job || other->budgeted || running(*other) == 0 || running(*other) >= other->minimum)
-          continue;
+        if (other == job || !has_to_yield(*other)) continue;
         stage_.count("checked: gangs in part");
         stage_.expect(room_for(*job, other) < needed, "a gang in part does not yield: ", other->name, " to ",
                       job->name);
@@ -198,6 +202,20 @@ class Trial {
     for (const auto& [name, pod] : before.pods) {
       const ModelPod* now = server_.objects().pod(name, pod->uid);
       stage_.expect(now != nullptr && now->staying() && now->node == pod->node, "a restart moves ", pod->uid);
+    }
+  }
+
+  // Chance seldom brings a job that needs such a gang's room and can neither preempt nor reclaim it.
+  void challenge_a_gang_in_part() {
+    for (const Job* job : neighbours_.jobs()) {
+      const int size = room_for(*job, job);
+      if (!has_to_yield(*job) || size < 1) continue;
+      stage_.count("checked: challenges");
+      neighbours_.submit(
+          {.queue = job->queue, .size = size, .minimum = size, .cpus = job->cpus, .gpu = job->gpu});
+      await_rest();
+      if (stage_.fault.empty()) check_rest();
+      return;
     }
   }
 
